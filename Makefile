@@ -83,7 +83,7 @@ clean: ## Remove the virtual environments and all output
 
 $(DEV): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements-dev.txt -e '.[cuda,serve,yolo,hf]'
+	$(BIN)/pip install --quiet -r requirements-dev.txt -e '.[cuda,openvino,serve,yolo,hf]'
 	$(BIN)/pip install --quiet --no-deps yolov5==7.0.14 yolo9==1.0.18
 	touch $@
 

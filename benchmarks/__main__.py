@@ -6,29 +6,28 @@ from pathlib import Path
 
 import click
 
-from benchmarks import accuracy, cameras, families, folder, footprint, prediction, serving, still, suppression, tracking
+from benchmarks import cameras, families, footprint, growth, precision, still, suppression, table, tracking
 from benchmarks.gpu import overhead, whole_frame
 from benchmarks.gpu.engines import provide_tensorrt
+from benchmarks.lineup import GROUPS
 from benchmarks.report import Verdicts, machine
 from benchmarks.workspace import Workspace
 from foveate.backends import gpu_target
 
-CPU_PARTS = {"prediction": prediction.run, "nms": suppression.run, "folder": folder.run, "footprint": footprint.run}
 GPU_PARTS = {"gpu-overhead": overhead.run, "gpu-frame": whole_frame.run}
-PARTS = (
-    CPU_PARTS
-    | GPU_PARTS
-    | {
-        "val": accuracy.val,
-        "int8": accuracy.int8,
-        "serve": serving.run,
-        "cameras": cameras.run,
-        "families": families.run,
-        "tracking": tracking.run,
-        "still": still.run,
-    }
-)
+PARTS = GPU_PARTS | {
+    "growth": growth.run,
+    "nms": suppression.run,
+    "footprint": footprint.run,
+    "bf16": precision.bf16,
+    "int8": precision.int8,
+    "cameras": cameras.run,
+    "families": families.run,
+    "tracking": tracking.run,
+    "still": still.run,
+}
 
+_KEPT = Path(__file__).parents[1] / "out" / "bench"
 _QUIET_AND_OFFLINE = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "ORT_DISABLE_TELEMETRY": "1",
@@ -40,12 +39,12 @@ _QUIET_AND_OFFLINE = {
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.argument("parts", nargs=-1, type=click.Choice([*GROUPS, *PARTS]))
 @click.option("--assets", envvar="FOVEATE_ASSETS", required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--frames", default=120, show_default=True, help="Half are COCO photos, half are video frames.")
 @click.option("--seed", type=int, help="Which frames are drawn.  [default: a new one each run]")
 def main(parts: tuple[str, ...], assets: Path, frames: int, seed: int | None) -> None:
-    """Print the tables of docs/performance.md, or the PARTS named. The exit status is 1 if a target is missed."""
+    """Write the table of docs/performance.md, or print the PARTS named. The exit status is 1 if a target is missed."""
     seed = int.from_bytes(os.urandom(2), "little") if seed is None else seed
     click.echo(f"{machine()}. Seed {seed}.")
     if GPU_PARTS.keys() & parts:
@@ -54,8 +53,11 @@ def main(parts: tuple[str, ...], assets: Path, frames: int, seed: int | None) ->
     verdicts = Verdicts()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(_QUIET_AND_OFFLINE, FOVEATE_CACHE=scratch)
-        workspace = Workspace(assets.resolve(), Path(scratch), frames, seed)
-        for part in parts or CPU_PARTS:
+        workspace = Workspace(assets.resolve(), Path(scratch), _KEPT, frames, seed)
+        _KEPT.mkdir(parents=True, exist_ok=True)
+        if groups := [group for group in GROUPS if group in parts or not parts]:
+            table.run(groups, workspace, verdicts)
+        for part in (part for part in parts if part in PARTS):
             PARTS[part](workspace, verdicts)
     verdicts.show()
     raise SystemExit(0 if verdicts.all_met else 1)

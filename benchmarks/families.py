@@ -1,9 +1,8 @@
 """Every family and task: exported, checked against its source, and timed beside that source's own pipeline."""
 
-import sys
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,19 +10,18 @@ import cv2
 import numpy as np
 
 import foveate
-from benchmarks.contenders import Foveate, Predict, heat, lanes
+from benchmarks.contenders import Foveate, Library, Original
+from benchmarks.jobs import heat
+from benchmarks.racing import lanes
 from benchmarks.report import Verdicts, show_table
 from benchmarks.workspace import Workspace
 from foveate.arrays import Array
-from foveate.backends.cores import usable_cores
 from foveate.sources.images import read_image
 
-_TESTS = Path(__file__).parents[1] / "tests"  # they build the untrained models, and run the training code
 _HEIGHT, _WIDTH = 448, 640  # multiples of every stride
 _PHOTOS, _PHOTOS_FOR_DETR = 10, 3
 _OBJECTS = 8  # in a photo, on average: random weights get the threshold that finds this many, as trained ones would
 
-Library = Literal["ultralytics", "yolov5", "yolov9", "timm", "torchvision", "hf"]
 Weights = Literal["trained", "trained, head briefly fitted", "random", "random, reduced"]
 _FITTED: Weights = "trained, head briefly fitted"
 _REDUCED: Weights = "random, reduced"
@@ -57,56 +55,7 @@ _FAMILIES: dict[tuple[str, Library], dict[str, Weights]] = {
 }
 
 
-@dataclass(frozen=True)
-class Original:
-    """A source's own pipeline in PyTorch, from a BGR array to finished results."""
-
-    library: Library
-    name: str
-    file: Path | None
-    task: str = ""
-    imgsz: int = 0
-    conf: float | None = None
-
-    def open(self) -> Predict:
-        import torch
-
-        predict = self._yolo() if self.library in ("ultralytics", "yolov5", "yolov9") else self._named()
-        predict(np.zeros((_HEIGHT, _WIDTH, 3), np.uint8))  # Ultralytics' first call takes a core from torch
-        torch.set_num_threads(usable_cores())
-        return torch.inference_mode()(predict)
-
-    def _yolo(self) -> Predict:
-        from support import oracles
-
-        if self.library == "ultralytics":
-            model, options = oracles.ultralytics_model(self.file), {"imgsz": self.imgsz, "conf": self.conf}
-            return lambda image: model(image, retina_masks=True, device="cpu", verbose=False, **options)
-        original = (oracles.Yolov5 if self.library == "yolov5" else oracles.Yolov9)(self.file)
-        original.model.fuse()
-        if self.task != "classify":
-            return lambda image: original.answer(image, conf_thres=self.conf)
-        prepare = getattr(original.model, "transforms", None) or original.augmentations.classify_transforms(self.imgsz)
-        return lambda image: original.model(prepare(image)[None]).softmax(1)
-
-    def _named(self) -> Predict:
-        from foveate_export.source import pillow_picture
-        from support import oracles
-
-        if self.task == "detect":
-            answer: Predict = oracles.Detr(self.name, backend="torchvision").answer
-            return answer
-        if self.library == "hf":
-            classify = oracles.transformers_classifier(self.name, backend="torchvision")  # its faster resize
-        elif self.library == "timm":
-            classify = oracles.timm_classifier(self.name)
-        else:
-            classify = oracles.torchvision_classifier(self.name, self.file)
-        return lambda image: classify(pillow_picture(image))
-
-
 def run(workspace: Workspace, verdicts: Verdicts) -> None:
-    sys.path.append(str(_TESTS))
     header = ["Source", "Model", "Task", "Weights", "Score gap", "Box gap, px", "ms", "Source's ms", "Ratio"]
     with lanes(2) as workers:
         show_table(f"Families, on {_WIDTH}x{_HEIGHT} photos", header, list(_rows(workspace, workers)))
@@ -165,6 +114,10 @@ def _threshold(model: Any, photos: list[Array], weights: Weights) -> float | Non
         return None
     if not weights.startswith("random"):
         return float(model.spec.conf)
+    return threshold_for_random_weights(model, photos)
+
+
+def threshold_for_random_weights(model: Any, photos: list[Array]) -> float:
     wanted = _OBJECTS * len(photos)
     scores = np.concatenate([found.scores for found in model(photos, conf=0, max_det=wanted)])
     return float(np.sort(scores)[-wanted])

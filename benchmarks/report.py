@@ -8,7 +8,7 @@ from pathlib import Path
 
 from foveate.backends.cores import usable_cores
 
-_PACKAGES = ("onnxruntime", "opencv-python-headless", "torch", "ultralytics", "ultralytics-opencv-headless")
+_PACKAGES = ("onnxruntime", "openvino", "opencv-python-headless", "torch", "ultralytics", "ultralytics-opencv-headless")
 
 
 def machine() -> str:
@@ -20,9 +20,13 @@ def machine() -> str:
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    print(f"\n{title}\n")
-    for row in (header, ["---", *["--:"] * (len(header) - 1)], *rows):
-        print(f"| {' | '.join(row)} |", flush=True)
+    print(f"\n{title}\n", *table_lines(header, rows), sep="\n", flush=True)
+
+
+def table_lines(header: Sequence[str], rows: Iterable[Sequence[str]], words: Sequence[int] = (0,)) -> list[str]:
+    """The columns of `words` go to the left, and those of figures to the right."""
+    rule = ["---" if column in words else "--:" for column in range(len(header))]
+    return [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
 
 
 class Verdicts:

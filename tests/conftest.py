@@ -22,8 +22,8 @@ settings.load_profile("foveate")
 
 @pytest.fixture(scope="session", autouse=True)
 def _devices():
-    """Outside gpu/, the tests are of the CPU path, on any machine."""
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    """Outside gpu/, the tests are of the CPU path, on any machine. Which backend wins a trial would depend on that."""
+    os.environ.update(CUDA_VISIBLE_DEVICES="", FOVEATE_CPU_BACKEND="onnxruntime")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import foveate
-from benchmarks.contenders import Contender, Predict, race
+from benchmarks.contenders import Contender, Predict
 from benchmarks.gpu.engines import provide_tensorrt, ultralytics_engine
+from benchmarks.jobs import heat
+from benchmarks.racing import lanes
 from benchmarks.report import Verdicts, show_table
 from benchmarks.workspace import HEIGHT, RECTANGLE, WIDTH, Workspace
 
@@ -39,7 +41,8 @@ def run(workspace: Workspace, verdicts: Verdicts) -> None:
             "foveate, the same engine file": Foveate(shared),
             "foveate, its own engine": Foveate(workspace.our_export(model)),
         }
-        [timings] = race(list(contenders.values()), [workspace.photo_scenes()])
+        with lanes(len(contenders)) as workers:
+            timings = heat(workers, list(contenders.values()), workspace.photo_scenes())
         ratios = [timings[0].milliseconds / timing.milliseconds for timing in timings]
         rows = [
             [name, f"{timing.objects:.2f}", f"{timing.milliseconds:.2f}", f"{ratio:.2f}x"]

@@ -5,20 +5,19 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from foveate.arrays import Size
-from foveate.backends import CpuTarget, GpuTarget, RemoteTarget, choose_target, require_precision
+from foveate.backends import CpuTarget, GpuTarget, RemoteTarget, choose_target
 from foveate.engines import Wishes, is_engine_file
 from foveate.errors import ModelError, OptionError
 from foveate.files import require_writable, save
-from foveate.graph.cached import cached_plan, for_one_thread
+from foveate.graph.cached import cached_plan
 from foveate.graph.plan import Plan
 from foveate.model import Model
 from foveate.options import Options, Overrides, one_of, positive_int
-from foveate.pipelines.host import HostPipeline
+from foveate.pipelines.on_cpu import open_on_cpu
 from foveate.pipelines.streaming import Crew
 from foveate.sources.reading import Source
 from foveate.spec import ModelSpec
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 AnyPath = str | os.PathLike[str]
 
 _MAX_FILE_BYTES = 2**31  # protobuf's own limit
-_LARGEST_CREW = 16  # one thread decodes for all of them, and each holds a frame
 _SMALLEST_TILE = 32  # anything less was meant as a number of tiles
 
 log = logging.getLogger(__name__)
@@ -79,7 +77,7 @@ def load(
         model = remote_model(str(path), options)
     elif isinstance(target := choose_target(device, backend, precision, threads), CpuTarget):
         plan = read_plan(path)
-        model = from_plan(replace(plan, spec=_resizing(plan.spec, resize)), target, imgsz, **options)
+        model = from_plan(replace(plan, spec=_resizing(plan.spec, resize)), target, imgsz, tune=True, **options)
     else:
         from foveate.engines.loading import from_engine_file, from_onnx  # these need cuda-bindings
         from foveate.pipelines.cuda.pipeline import CudaPipeline
@@ -200,14 +198,10 @@ def read_plan(path: AnyPath) -> Plan:
         return cached_plan(content)
 
 
-def from_plan(plan: Plan, target: CpuTarget, imgsz: int | Size | None = None, **options: "Unpack[Overrides]") -> Model:
-    defaults = Options.of(plan.spec).updated(options, plan.spec)
-    require_precision(target.precision, plan.quantised)
-    target = replace(target, precision="int8" if plan.quantised else "fp32")
-    size, crew = plan.input_size(imgsz), None
-    if target.threads > 1 and plan.batch in (None, 1):
-        crew = Crew(
-            min(target.threads, _LARGEST_CREW),
-            cache(lambda: HostPipeline(for_one_thread(plan, size), CpuTarget(1), size)),
-        )
-    return Model(replace(plan.spec, imgsz=size), HostPipeline(plan, target, size), target, defaults, crew)
+def from_plan(
+    plan: Plan, target: CpuTarget, imgsz: int | Size | None = None, tune: bool = False, **options: "Unpack[Overrides]"
+) -> Model:
+    """Without `tune` the plan's graphs run as they stand, and nothing is cached."""
+    defaults, size = Options.of(plan.spec).updated(options, plan.spec), plan.input_size(imgsz)
+    pipeline, target, crew = open_on_cpu(plan, target, size, tune)
+    return Model(replace(plan.spec, imgsz=size), pipeline, target, defaults, crew)

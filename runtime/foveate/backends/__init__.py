@@ -33,13 +33,18 @@ class CpuTarget:
     threads: int
     device: str = "cpu"
     backend: str = "onnxruntime"
-    precision: str = "auto"  # until a model is loaded
+    precision: str = "auto"  # until a model is loaded, and `backend` may be too
+    callers: int = 1  # how many runs go on at once, each on `threads` threads
 
     def __str__(self) -> str:
         threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
         return f"{self.device} ({self.backend}, {self.precision}, {threads})"
 
     def open(self, graph: bytes) -> Session:
+        if self.backend == "openvino":
+            from foveate.backends.openvino import OpenVinoSession
+
+            return OpenVinoSession(graph, self.threads, self.precision, self.callers)
         from foveate.backends.onnxruntime import OnnxRuntimeSession
 
         return OnnxRuntimeSession(graph, self.threads)
@@ -89,12 +94,30 @@ def choose_target(
     on_gpu, cpu = needs_gpu(device, backend, precision), cpu_target(threads)
     if on_gpu:
         return gpu_target(int(device.partition(":")[2] or 0), backend, precision)
-    if device == "auto" and has_nvidia_driver():
+    if device == "auto" and not _needs_openvino(backend, precision) and has_nvidia_driver():
         try:
             return gpu_target(0, backend, precision)
         except DeviceError as error:
             log.warning("Running on the CPU, because the GPU can't be used. %s", error)
-    return replace(cpu, precision=precision)
+    return replace(cpu, backend=_cpu_backend(backend, precision), precision=precision)
+
+
+def _needs_openvino(backend: str, precision: str) -> bool:
+    return backend == "openvino" or precision == "bf16"
+
+
+def _cpu_backend(backend: str, precision: str) -> str:
+    """Still "auto" if that is left to a trial with the model."""
+    if precision == "bf16":
+        from foveate.backends.openvino import has_bf16
+
+        if not has_bf16():
+            raise DeviceError("This CPU has no BF16 instructions. Leave the precision at auto.")
+        return "openvino"
+    if backend == "auto":
+        backend = os.environ.get("FOVEATE_CPU_BACKEND") or backend
+        one_of("FOVEATE_CPU_BACKEND", backend, ("auto", "onnxruntime", "openvino"))
+    return backend
 
 
 def needs_gpu(device: str, backend: str, precision: str) -> bool:
@@ -103,11 +126,14 @@ def needs_gpu(device: str, backend: str, precision: str) -> bool:
         raise OptionError(f"device must be auto, cpu, cuda or cuda:N, not {device!r}.")
     one_of("backend", backend, BACKENDS)
     one_of("precision", precision, PRECISIONS)
-    if backend == "openvino" or precision == "bf16":
-        raise DeviceError("This version of foveate has no OpenVINO backend and no BF16. Leave them at auto.")
     needed = device.startswith("cuda") or backend == "tensorrt" or precision == "fp16"
     if device == "cpu" and needed:
         raise DeviceError("TensorRT, .engine files and FP16 need a GPU. Leave them out, or leave the device at auto.")
+    if _needs_openvino(backend, precision) and (needed or backend == "onnxruntime"):
+        raise DeviceError(
+            f"The device {device}, the backend {backend} and the precision {precision} don't go together: BF16 needs "
+            "OpenVINO, which runs on the CPU and has no FP16. Leave the others at auto."
+        )
     return needed
 
 

@@ -20,9 +20,18 @@ def usable_cores(cgroup: Path = _CGROUP) -> int:
     return cores
 
 
-@cache
 def has_vnni() -> bool:
     """Whether x86's INT8 dot products are known to be here."""
+    return "vnni" in _stated("flags")
+
+
+def cpu_name() -> str:
+    """Enough to tell one kind of CPU from another, where a cache is shared."""
+    return " ".join(map(_stated, ("model name", "CPU part", "flags")))
+
+
+@cache
+def _stated(field: str) -> str:
     with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
-        return "vnni" in next((line for line in lines if line.startswith("flags")), "")
-    return False
+        return next((line for line in lines if line.startswith(field)), "")
+    return ""

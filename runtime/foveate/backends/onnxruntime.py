@@ -1,27 +1,13 @@
 """ONNX Runtime on the CPU."""
 
-import ctypes
-import os
-import weakref
 from collections.abc import Mapping
 
 import onnxruntime
 
 from foveate.arrays import Array
 from foveate.backends.cores import has_vnni
+from foveate.backends.forks import never_close_in_a_child
 from foveate.errors import ModelError
-
-_open: "weakref.WeakSet[OnnxRuntimeSession]" = weakref.WeakSet()
-
-
-def _never_close_inherited() -> None:
-    """Closing a session waits for its threads. A forked child has none of them, and would hang as it exits."""
-    for session in _open:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
-
-
-if os.name == "posix":
-    os.register_at_fork(after_in_child=_never_close_inherited)
 
 
 class OnnxRuntimeSession:
@@ -42,7 +28,7 @@ class OnnxRuntimeSession:
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise ModelError(f"ONNX Runtime can't load the model: {error}") from error
         self._outputs = [output.name for output in self._session.get_outputs()]
-        _open.add(self)
+        never_close_in_a_child(self)
 
     def run(self, tensors: Mapping[str, Array]) -> dict[str, Array]:
         try:

@@ -27,13 +27,12 @@ def cached_plan(onnx_bytes: bytes) -> Plan:
     return plan
 
 
-def for_one_thread(plan: Plan, size: Size) -> Plan:
-    """A classifier always runs at one size, which allows a trunk with fewer multiplies."""
-    if plan.spec.task != "classify":
+def tuned(plan: Plan, size: Size, winograd: bool) -> Plan:
+    if plan.quantised:  # its Q/DQ nodes are placed for the layers as they stand
         return plan
-    entry = Entry(PLANS, plan.graphs[TRUNK], repr(size), graph_code())
+    entry = Entry(PLANS, plan.graphs[TRUNK], repr((size, winograd)), graph_code())
     if not (graphs := entry.read()):
-        from foveate.graph.winograd import with_winograd
+        from foveate.graph.tune import tune
 
-        entry.write(graphs := {TRUNK: with_winograd(plan.graphs[TRUNK], size)})
-    return replace(plan, graphs=graphs)
+        entry.write(graphs := {TRUNK: tune(plan.graphs[TRUNK], size, plan.batch or 1, winograd)})
+    return replace(plan, graphs=plan.graphs | graphs)

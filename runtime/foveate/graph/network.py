@@ -1,7 +1,7 @@
 """An ONNX graph, indexed so that passes can walk it and cut pieces out of it."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -21,6 +21,10 @@ class Network:
         self.inputs = [value for value in graph.input if value.name not in self.weights]
         self.outputs = [value.name for value in graph.output]
         self._opsets, self._functions, self._ir_version = [*source.opset_import], source.functions, source.ir_version
+
+    @property
+    def opset(self) -> int:
+        return max((entry.version for entry in self._opsets if entry.domain in ("", "ai.onnx")), default=0)
 
     def producer(self, name: str) -> NodeProto | None:
         """The node that computes a tensor, looking through those that only pass floats on."""
@@ -51,14 +55,27 @@ class Network:
 
     def add(self, op: str, inputs: Sequence[str], output: str, **settings: Any) -> str:
         """Append a node, and return its output's name."""
-        node = helper.make_node(op, inputs, [output], **settings)
-        self.nodes.append(node)
-        self.producers[output] = node
+        self.append(helper.make_node(op, inputs, [output], **settings))
         return output
+
+    def append(self, node: NodeProto) -> None:
+        self.nodes.append(node)
+        self.producers |= dict.fromkeys(node.output, node)
 
     def add_weight(self, name: str, values: Array) -> str:
         self.weights[name] = numpy_helper.from_array(values, name)
         return name
+
+    def add_conv(self, source: str, weights: Array, bias: Array, output: str, **settings: Any) -> str:
+        inputs = [source, self.add_weight(f"{output}/weights", weights), self.add_weight(f"{output}/bias", bias)]
+        return self.add("Conv", inputs, output, **settings)
+
+    def rewrite(self, replaces: Callable[[NodeProto], bool]) -> None:
+        """Offer each node in turn. `replaces` either adds nodes that give the same outputs, or says no."""
+        nodes, self.nodes = self.nodes, []
+        for node in nodes:
+            if not replaces(node):
+                self.nodes.append(node)
 
     def declare(self, domain: str) -> None:
         """Allow operators from outside the standard."""
@@ -77,6 +94,28 @@ class Network:
         )
         ir_version = max(self._ir_version, 4)  # before 4, weights had to be listed as inputs too
         return helper.make_model(graph, opset_imports=self._opsets, functions=self._functions, ir_version=ir_version)
+
+
+class Conv(NamedTuple):
+    source: str
+    weights: Array
+    bias: Array
+    settings: dict[str, Any]
+
+    def has(self, defaults: dict[str, Any]) -> bool:
+        """Whether these settings are at their defaults, which a file may spell out or not."""
+        return all(self.settings.get(name, value) == value for name, value in defaults.items())
+
+
+def plain_conv(network: Network, node: NodeProto | None) -> Conv | None:
+    """The node, if it is a 2D convolution without groups whose weights are known floats."""
+    if node is None or node.op_type != "Conv" or attributes(node).get("group", 1) != 1:
+        return None
+    weights = network.constant(node.input[1])
+    if weights is None or weights.ndim != 4:
+        return None
+    bias = network.constant(node.input[2]) if any(node.input[2:]) else np.zeros(len(weights), weights.dtype)
+    return None if bias is None else Conv(node.input[0], weights, bias, attributes(node))
 
 
 def attributes(node: NodeProto) -> dict[str, Any]:

@@ -1,92 +1,104 @@
-"""Winograd's algorithm for wide 3x3 convolutions, which are most of a ResNet's work.
+"""Winograd's algorithm for wide 3x3 convolutions, which are most of the work of a ResNet or of YOLOv8.
 
 A tile of n x n outputs takes (n + 2)^2 multiplies for each pair of channels, in place of 9 n^2. ONNX Runtime has no
 such kernel, so it is spelled out: gather the tiles, transform them, a matrix product for each position, and back.
-Those products are too small to share among threads, and the gathers are made for one input size.
+The graph works out its own indices, so it takes any size, but only one picture at a time.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
 from onnx import NodeProto, helper
 
-from foveate.arrays import Array, Size
-from foveate.graph.network import Network, attributes
+from foveate.arrays import Array
+from foveate.graph.network import Conv, Network, attributes, plain_conv
 
+LEAST_OPSET = 13
 # Below either of these, the transforms cost more than the products save.
-_LEAST_CHANNELS, _LEAST_MULTIPLIES = 64, 50_000_000
+_LEAST_CHANNELS, _LEAST_MULTIPLIES = 64, 25_000_000
 _MOST_WEIGHTS = 4 << 20  # for 4x4 tiles; more take longer to read than to use, and 2x2 tiles have fewer
 _PACKED_FROM = 128  # channels
-_LEAST_OPSET = 13
 _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -0.5)}  # by tile: where the polynomials are evaluated, beside infinity
+_KEEPING_SIZE = ("Add", "Concat", "Conv", "Mul", "Relu", "Split")
+_SAME_SIZE = {"strides": [1, 1], "dilations": [1, 1]}
 
 
-def with_winograd(graph: bytes, size: Size) -> bytes:
-    """For a trunk that is given one picture of this size at a time."""
-    model = onnx.load_from_string(graph)
-    if any(opset.version < _LEAST_OPSET for opset in model.opset_import if not opset.domain):
-        return graph
-    for dimension, value in zip(model.graph.input[0].type.tensor_type.shape.dim, (1, *size), strict=False):
-        dimension.dim_value = value
-    inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
-    shapes = {value.name: [it.dim_value for it in value.type.tensor_type.shape.dim] for value in inferred}
-    network = Network(model)
-    nodes, network.nodes = network.nodes, []
-    for node in nodes:
-        shape = shapes.get(node.input[0], []) if node.op_type == "Conv" else []
-        weights = network.constant(node.input[1]) if len(shape) == 4 and shape[0] == 1 else None
-        if weights is not None and _suits(node, weights, cells=shape[2] * shape[3]):
-            _add_tiled(network, node, weights, (shape[2], shape[3]))
-        else:
-            network.nodes.append(node)
-    return network.model(network.outputs).SerializeToString()
+def use_winograd(network: Network, shapes: dict[str, tuple[int, ...]]) -> None:
+    """`shapes` are the tensors' at a usual input size. They only settle where it pays."""
+
+    origins = _size_origins(network, shapes)
+    indices: dict[tuple[str, int], tuple[str, str]] = {}
+
+    def replace(node: NodeProto) -> bool:
+        conv = plain_conv(network, node)
+        if conv is None or not _pays(conv, shapes.get(node.output[0], ())):
+            return False
+        add, tile = _Adder(network, node.output[0]), 4 if 4 * conv.weights.size <= _MOST_WEIGHTS else 2
+        cells, key = add("Transpose", conv.source, perm=[0, 2, 3, 1]), (origins.get(conv.source, conv.source), tile)
+        if key not in indices:
+            indices[key] = _indices(add, add("Shape", cells), tile)
+        _add_tiled(add, conv, cells, tile, *indices[key])
+        return True
+
+    network.rewrite(replace)
 
 
-def _suits(node: NodeProto, weights: Array, cells: int) -> bool:
-    usual = {"strides": [1, 1], "dilations": [1, 1], "group": 1}
-    settings = usual | attributes(node)
-    plain = usual.items() <= settings.items() and settings.get("pads") == [1] * 4 and weights.shape[2:] == (3, 3)
-    return plain and min(weights.shape[:2]) >= _LEAST_CHANNELS and cells * weights.size >= _LEAST_MULTIPLIES
+def _size_origins(network: Network, shapes: dict[str, tuple[int, ...]]) -> dict[str, str]:
+    """For each tensor, the first one that has its height and width at any input size. Those share their indices."""
+    origins: dict[str, str] = {}
+    for node in network.nodes:
+        before, after = (shapes.get(names[0], ())[2:] if names else () for names in (node.input, node.output))
+        keeps = node.op_type in _KEEPING_SIZE and set(attributes(node).get("strides", [1])) == {1}
+        if keeps and before and before == after:
+            origins[node.output[0]] = origins.get(node.input[0], node.input[0])
+    return origins
 
 
-def _add_tiled(network: Network, node: NodeProto, weights: Array, size: Size) -> None:
-    def add(op: str, *inputs: str | Array | list[int], **settings: Any) -> str:
-        """Inputs that are not names become weights."""
-        stem = f"{node.output[0]}/tiled{len(network.nodes)}"
+def _pays(conv: Conv, shape: tuple[int, ...]) -> bool:
+    plain = conv.weights.shape[2:] == (3, 3) and conv.has(_SAME_SIZE) and conv.settings.get("pads") == [1] * 4
+    wide = min(conv.weights.shape[:2]) >= _LEAST_CHANNELS
+    return plain and wide and shape[:1] == (1,) and shape[2] * shape[3] * conv.weights.size >= _LEAST_MULTIPLIES
+
+
+class _Adder(NamedTuple):
+    """Adds the nodes that lead to `output`. Inputs that are not names become weights."""
+
+    network: Network
+    output: str
+
+    def __call__(self, op: str, *inputs: str | Array | list[int] | int, **settings: Any) -> str:
+        stem = f"{self.output}/tiled{len(self.network.nodes)}"
         names = [
-            it if isinstance(it, str) else network.add_weight(f"{stem}.{at}", np.asarray(it))
+            it if isinstance(it, str) else self.network.add_weight(f"{stem}.{at}", np.asarray(it))
             for at, it in enumerate(inputs)
         ]
-        return network.add(op, names, stem, **settings)
+        return self.network.add(op, names, stem, **settings)
 
+
+def _add_tiled(add: _Adder, conv: Conv, cells: str, tile: int, gather: str, scatter: str) -> None:
     def on_both_axes(matrix: Array, tiles: str) -> str:
         (rows, side), matrix = matrix.shape, matrix.astype(np.float32)
         down = add("MatMul", matrix, add("Reshape", tiles, [side, -1]))
         return add("MatMul", matrix, add("Reshape", down, [rows, side, -1]))
 
-    outputs, channels = weights.shape[:2]
-    tile = 4 if 36 * outputs * channels <= _MOST_WEIGHTS else 2
+    outputs, channels = conv.weights.shape[:2]
     positions = (tile + 2) ** 2
     of_input, of_weights, of_output = _transforms(tile)
-    taps = weights.transpose(2, 3, 1, 0).reshape(9, -1)
-    products = (np.kron(of_weights, of_weights).astype(np.float32) @ taps).reshape(positions, channels, outputs)
-    gather, scatter = _indices(size, tile)
+    taps = conv.weights.transpose(2, 3, 1, 0).reshape(9, -1)
+    products = (np.kron(of_weights, of_weights) @ taps).astype(np.float32).reshape(positions, channels, outputs)
 
-    cells = add("Reshape", add("Transpose", node.input[0], perm=[0, 2, 3, 1]), [-1, channels])
-    tiles = on_both_axes(of_input, add("Gather", add("Pad", cells, [0, 0, 1, 0]), gather))
+    # A whole tile of zeros beyond the far edges leaves room for the last tile, however little of it is needed.
+    cells = add("Reshape", add("Pad", cells, [0, 1, 1, 0, 0, tile, tile, 0]), [-1, channels])
+    tiles = on_both_axes(of_input, add("Gather", cells, gather))
     if channels < _PACKED_FROM:
         tiles = add("MatMul", add("Reshape", tiles, [positions, -1, channels]), products)
     else:  # only a plain matrix is packed ahead of time
         parts = [f"{tiles}/{at}" for at in range(positions)]
-        sizes = network.add_weight(f"{tiles}/sizes", np.full(positions, len(gather) // positions))
-        network.nodes.append(split := helper.make_node("Split", [add("Reshape", tiles, [-1, channels]), sizes], parts))
-        network.producers |= dict.fromkeys(parts, split)
+        count: dict[str, Any] = {"num_outputs": positions} if add.network.opset >= 18 else {}
+        add.network.append(helper.make_node("Split", [add("Reshape", tiles, [-1, channels])], parts, **count))
         tiles = add("Concat", *(add("MatMul", *pair) for pair in zip(parts, products, strict=True)), axis=0)
     cells = add("Gather", add("Reshape", on_both_axes(of_output, tiles), [-1, outputs]), scatter)
-    if node.input[2:] and node.input[2]:
-        cells = add("Add", cells, node.input[2])
-    network.add("Transpose", [add("Reshape", cells, [1, *size, outputs])], node.output[0], perm=[0, 3, 1, 2])
+    add.network.add("Transpose", [add("Add", cells, conv.bias)], add.output, perm=[0, 3, 1, 2])
 
 
 def _transforms(tile: int) -> tuple[Array, Array, Array]:
@@ -98,11 +110,22 @@ def _transforms(tile: int) -> tuple[Array, Array, Array]:
     return np.linalg.inv(evaluation(tile + 2)).T, evaluation(3), evaluation(tile).T
 
 
-def _indices(size: Size, tile: int) -> tuple[Array, Array]:
-    """The cell at each position of each tile, or one past the last for padding; and each cell's place in the tiles."""
-    (height, width), (down, across) = size, (-(-side // tile) for side in size)
-    cells = np.full((down * tile + 2, across * tile + 2), height * width)
-    cells[1 : height + 1, 1 : width + 1] = np.arange(height * width).reshape(size)
-    windows = np.lib.stride_tricks.sliding_window_view(cells, (tile + 2, tile + 2))[::tile, ::tile]
-    places = np.arange(tile * tile * down * across).reshape(tile, tile, down, across).transpose(2, 0, 3, 1)
-    return windows.transpose(2, 3, 0, 1).ravel(), places.reshape(down * tile, -1)[:height, :width].ravel()
+def _indices(add: _Adder, shape: str, tile: int) -> tuple[str, str]:
+    """The padded map's cell at each position of each tile, and each cell's place among the finished tiles."""
+
+    def outer_sum(rows: str, columns: str | Array) -> str:
+        return add("Add", add("Unsqueeze", rows, [-1]), columns)
+
+    height, width = (add("Gather", shape, axis) for axis in (1, 2))
+    pitch, steps = add("Add", width, tile + 1), np.arange(tile + 2)
+    tops, lefts = (add("Range", 0, side, tile) for side in (height, width))
+    corners = add("Reshape", outer_sum(add("Mul", tops, pitch), lefts), [-1])
+    gather = outer_sum(outer_sum(add("Mul", steps, pitch), steps), corners)
+
+    count, across = add("Size", corners), add("Size", lefts)
+    rows, columns = (add("Range", 0, side, 1) for side in (height, width))
+    row_places = add(
+        "Add", add("Mul", add("Mod", rows, tile), add("Mul", count, tile)), add("Mul", add("Div", rows, tile), across)
+    )
+    column_places = add("Add", add("Mul", add("Mod", columns, tile), count), add("Div", columns, tile))
+    return gather, add("Unsqueeze", outer_sum(row_places, column_places), [0])

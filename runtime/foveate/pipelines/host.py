@@ -28,7 +28,9 @@ class HostPipeline:
         self.batch_size = self.least_batch = plan.batch or 1
         self._spec, self._head, self._branches, self._imgsz = plan.spec, plan.head, plan.branches, imgsz
         self._any_shape = plan.size is None
-        self._sessions = {name: target.open(graph) for name, graph in plan.graphs.items()}
+        # Windows come in thousands of shapes, which suits ONNX Runtime. Its FP32 also keeps boxes and masks sharp.
+        self._sessions = {name: CpuTarget(target.threads).open(plan.graphs[name]) for name in plan.branches}
+        self._sessions[TRUNK] = target.open(plan.graphs[TRUNK])
 
     def fit(self, frame_size: Size) -> Fit:
         return fit_for(self._spec, frame_size, self._imgsz, self._any_shape)
