@@ -57,8 +57,8 @@ class Ultralytics:
 
     @property
     def options(self) -> dict[str, Any]:
-        options = {name: getattr(self, name) for name in ("imgsz", "conf", "max_det", "retina_masks", "batch")}
-        return options | {"device": "cpu", "verbose": False}
+        options = {name: getattr(self, name) for name in ("imgsz", "max_det", "retina_masks", "batch")}
+        return options | {"conf": self.conf or 0.25, "device": "cpu", "verbose": False}
 
     def open(self) -> "OpenYolo":
         return OpenYolo(self)

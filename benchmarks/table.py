@@ -36,8 +36,8 @@ def run(groups: Sequence[str], workspace: Workspace, verdicts: Verdicts) -> None
 def _judge(standing: Standing, verdicts: Verdicts) -> None:
     race, fastest = standing.race, standing.rivals[0]
     name = f"{race.group}: {race.title}"
-    if fastest.same < race.least_same:
-        raise SystemExit(f"{name}: {fastest.name} agrees only {fastest.same:.0%}, so the times can't be compared.")
+    if fastest.same < race.least_same:  # then the times can't be compared
+        verdicts.at_least(f"{name}, finding what {fastest.name} finds", fastest.same, race.least_same)
     verdicts.at_least(name, fastest.ratio, race.target)
     for rival in standing.rivals:
         if rival.name in race.peer_targets:

@@ -18,8 +18,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         with draft.open("xb") as file:
             yield file
         draft.replace(path)
-    finally:
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
 
 
 @contextmanager
@@ -42,6 +43,7 @@ def require_writable(path: Path) -> None:
 
 def save(path: Path, content: bytes) -> None:
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.parent.is_dir():
+            path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
             file.write(content)

@@ -17,8 +17,8 @@ from foveate.graph.cached import cached_plan
 from foveate.graph.plan import Plan
 from foveate.model import Model
 from foveate.options import Options, Overrides, one_of, positive_int
+from foveate.pipelines.crew import Crew
 from foveate.pipelines.on_cpu import open_on_cpu
-from foveate.pipelines.streaming import Crew
 from foveate.sources.reading import Source
 from foveate.spec import ModelSpec
 

@@ -11,7 +11,8 @@ from foveate.backends import GpuTarget, Target
 from foveate.errors import InputError, OptionError
 from foveate.options import Options, Overrides, checked_size, positive_int
 from foveate.pipelines import Pipeline
-from foveate.pipelines.streaming import Crew, camera_results, stream_results
+from foveate.pipelines.crew import Crew, on_threads
+from foveate.pipelines.streaming import camera_results, stream_results
 from foveate.results import Classification, Detections, Result
 from foveate.sources.frame import Frame
 from foveate.sources.images import Picture, read_image, read_pixels
@@ -19,8 +20,7 @@ from foveate.sources.reading import Source
 from foveate.spec import ModelSpec
 
 if TYPE_CHECKING:
-    from pathlib import PurePath
-from typing_extensions import Unpack
+    from typing_extensions import Unpack
 
 Pictures = list[Any] | tuple[Picture, ...]  # a list's items are pictures too; Any lets list[str] and the like pass
 
@@ -58,6 +58,9 @@ class Model:
         if not isinstance(images, list | tuple):
             return self.pipeline.run([read_pixels(images)], settings)[0]
         results, step = [], self.pipeline.batch_size
+        if self.crew and step == 1 and self.crew.pays_for(len(images)):
+            run = self.crew.pipeline().run
+            return list(on_threads(self.crew.size, lambda image: run([read_pixels(image)], settings)[0], images))
         for start in range(0, len(images), step):  # files are decoded as they are needed, however long the list
             results += self.pipeline.run([read_pixels(image) for image in images[start : start + step]], settings)
         return results

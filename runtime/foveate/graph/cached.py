@@ -30,7 +30,7 @@ def cached_plan(onnx_bytes: bytes) -> Plan:
 def tuned(plan: Plan, size: Size, winograd: bool) -> Plan:
     if plan.quantised:  # its Q/DQ nodes are placed for the layers as they stand
         return plan
-    entry = Entry(PLANS, plan.graphs[TRUNK], repr((size, winograd)), graph_code())
+    entry = Entry(PLANS, plan.trunk_hash, repr((size, winograd)), graph_code())
     if not (graphs := entry.read()):
         from foveate.graph.tune import tune
 

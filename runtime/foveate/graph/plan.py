@@ -1,7 +1,9 @@
 """A specialised model as plain data: the graphs to run, and how their outputs fit together."""
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 
 from foveate.arrays import Size, size_text
 from foveate.errors import OptionError
@@ -39,6 +41,10 @@ class Plan:
     branches: dict[str, Branch] = field(default_factory=dict)  # by the name of the map that each gives
     why_whole: str = ""
     quantised: bool = False
+
+    @cached_property
+    def trunk_hash(self) -> bytes:
+        return hashlib.sha256(self.graphs[TRUNK]).digest()
 
     def input_size(self, imgsz: int | Size | None) -> Size:
         """The size that pictures are fitted into, given what the caller asked for."""

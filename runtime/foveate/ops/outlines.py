@@ -48,7 +48,7 @@ class Tracer:
         contours, _ = _contours(tracing.bitmap, cv2.RETR_EXTERNAL)
         if not contours:
             return np.empty((0, 2), np.float32)
-        if strategy == "largest":  # as the training code counts it: by points, and not by area
+        if strategy == "largest" or len(contours) == 1:  # as the training code counts it: by points, and not by area
             return self._ring(max(contours, key=len), tracing)
         if strategy == "concat":
             return np.concatenate([self._ring(contour, tracing) for contour in contours])
@@ -63,25 +63,26 @@ class Tracer:
         return (simpler if len(simpler) >= 3 else contour).reshape(-1, 2)  # a small piece stays a polygon
 
     def _placed(self, pixels: Array, tracing: Tracing) -> Floats:
-        points = np.clip(pixels * tracing.step + tracing.origin, 0, self._extent)
+        points = np.minimum(np.maximum(pixels * tracing.step + tracing.origin, 0), self._extent)
         ring: Floats = (points / self._extent if self._normalised else points).astype(np.float32)
         return ring
 
 
 def _contours(bitmap: Bitmap, mode: int) -> tuple[list[Array], list[int]]:
     """Each with the position of the one that it is a hole in, or -1."""
-    if not bitmap.any():
+    if not bitmap.size:
         return [], []
     contours, links = cv2.findContours(bitmap.view(np.uint8), mode, cv2.CHAIN_APPROX_SIMPLE)
-    return list(contours), links.reshape(-1, 4)[:, 3].tolist()
+    return list(contours), links.reshape(-1, 4)[:, 3].tolist() if contours else []
 
 
 def _bridged(rings: list[Array]) -> Array:
     """The first ring, with a detour round each of the others. Each bridge is walked both ways, so it has no area."""
     main, detours = rings[0], []
-    for ring in rings[1:]:
-        entry = _nearest(ring, main[_nearest(main, ring.mean(axis=0))])
-        detours.append((_nearest(main, ring[entry]), np.concatenate([ring[entry:], ring[: entry + 1]])))
+    shore, *islands = (ring.astype(float).view(complex).ravel() for ring in rings)  # distances take one step
+    for ring, island in zip(rings[1:], islands, strict=True):
+        entry = _nearest(island, shore[_nearest(shore, island.sum() / len(island))])
+        detours.append((_nearest(shore, island[entry]), np.concatenate([ring[entry:], ring[: entry + 1]])))
     parts, done = [], 0
     for anchor, detour in sorted(detours, key=lambda pair: pair[0]):
         parts += [main[done : anchor + 1], detour]
@@ -90,4 +91,4 @@ def _bridged(rings: list[Array]) -> Array:
 
 
 def _nearest(ring: Array, point: Array) -> int:
-    return int(np.square(ring - point, dtype=float).sum(axis=1).argmin())
+    return int(np.abs(ring - point).argmin())

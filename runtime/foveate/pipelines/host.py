@@ -9,6 +9,7 @@ from foveate.arrays import Image, Size
 from foveate.backends import CpuTarget
 from foveate.graph.plan import IMAGES, TRUNK, Plan
 from foveate.heads import Heads
+from foveate.heads.maps import PROTOTYPES
 from foveate.ops.fitting import PAD_GREY, Fit
 from foveate.ops.preparing import fit_for, prepare
 from foveate.options import Options
@@ -29,7 +30,9 @@ class HostPipeline:
         self._spec, self._head, self._branches, self._imgsz = plan.spec, plan.head, plan.branches, imgsz
         self._any_shape = plan.size is None
         # Windows come in thousands of shapes, which suits ONNX Runtime. Its FP32 also keeps boxes and masks sharp.
-        self._sessions = {name: CpuTarget(target.threads).open(plan.graphs[name]) for name in plan.branches}
+        # The towers' are over before a second thread would have woken.
+        threads = {name: target.threads if name == PROTOTYPES else 1 for name in plan.branches}
+        self._sessions = {name: CpuTarget(threads[name]).open(plan.graphs[name]) for name in plan.branches}
         self._sessions[TRUNK] = target.open(plan.graphs[TRUNK])
 
     def fit(self, frame_size: Size) -> Fit:

@@ -3,7 +3,6 @@
 import logging
 import time
 from dataclasses import replace
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
@@ -16,9 +15,9 @@ from foveate.backends.cores import cpu_name
 from foveate.cache import Entry
 from foveate.errors import FoveateError
 from foveate.graph.cached import PLANS, tuned
-from foveate.graph.plan import TRUNK, Plan
+from foveate.graph.plan import Plan
+from foveate.pipelines.crew import Crew
 from foveate.pipelines.host import HostPipeline
-from foveate.pipelines.streaming import Crew
 
 _LARGEST_CREW = 16  # one thread decodes for all of them, and each holds a frame
 _MOST_THREADS_FOR_WINOGRAD = 2  # its transforms run on one
@@ -39,7 +38,7 @@ def open_on_cpu(plan: Plan, target: CpuTarget, size: Size, tune: bool) -> tuple[
     crew = None
     if target.threads > 1 and plan.batch in (None, 1):
         workers = replace(target, threads=1, callers=min(target.threads, _LARGEST_CREW))
-        crew = Crew(workers.callers, cache(lambda: opened(plan, workers, size)))
+        crew = Crew(workers.callers, lambda: opened(plan, workers, size))
     return opened(plan, target, size), target, crew
 
 
@@ -54,7 +53,7 @@ def _faster_backend(plan: Plan, target: CpuTarget, size: Size) -> str:
     if len(installs) < 2 or plan.quantised:  # an INT8 model passed its accuracy check on ONNX Runtime
         return "onnxruntime"
     versions = [Path(origin).stat().st_mtime for origin in installs]  # without importing either
-    entry = Entry(PLANS, plan.graphs[TRUNK], repr((size, target.threads, cpu_name(), versions)))
+    entry = Entry(PLANS, plan.trunk_hash, repr((size, target.threads, cpu_name(), versions)))
     if not (verdict := entry.read()):
         entry.write(verdict := {"backend": _race(plan, target, size).encode()})
     return verdict["backend"].decode()

@@ -1,14 +1,14 @@
 """Running a source's frames in order, with reading, and on a CPU several frames, overlapped."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from foveate.errors import InputError
 from foveate.options import Options
 from foveate.pipelines import Pipeline
+from foveate.pipelines.crew import Crew
 from foveate.results import Result
 from foveate.sources.frame import Frame
 from foveate.sources.images import Pixels
@@ -18,17 +18,7 @@ from foveate.sources.reading import Source, read_frames
 if TYPE_CHECKING:
     from foveate.sources.addresses import Address
 
-_WORTH_A_CREW = 16  # frames; a shorter job is over before the crew's pipeline has paid for its opening
-
 _Pending = tuple[Frame, Pixels | Future[list[Result]]]
-
-
-@dataclass(frozen=True)
-class Crew:
-    """Threads that each run a frame of their own on one core. More frames a second, but each takes longer."""
-
-    size: int
-    pipeline: Callable[[], Pipeline]  # opened when it is first needed
 
 
 def stream_results(
@@ -43,7 +33,7 @@ def stream_results(
             for number, item in enumerate(items):
                 if isinstance(item, InputError):
                     yield item
-                elif crew and number >= _WORTH_A_CREW:
+                elif crew and (item.rate or crew.pays_for(number + 1)):  # a video is taken to be long
                     yield item, threads.submit(crew.pipeline().run, [item.image], options)
                 else:
                     yield item, pipeline.stage(item.image)

@@ -11,7 +11,6 @@ from foveate.backends import CpuTarget
 from foveate.errors import ModelError
 from foveate.evaluation.comparing import with_leeway
 from foveate.evaluation.running import Progress
-from foveate.evaluation.workers import on_threads
 from foveate.graph.cached import cached_plan
 from foveate.graph.integers import tune_integers
 from foveate.graph.network import Network
@@ -20,6 +19,7 @@ from foveate.graph.plan import TRUNK
 from foveate.graph.specialise import specialise
 from foveate.loading import from_plan
 from foveate.model import Model
+from foveate.pipelines.crew import on_threads
 from foveate.pipelines.host import HostPipeline
 from foveate.quantization.layers import quantisable, with_qdq
 from foveate.quantization.ranges import calibrate, tensors_of

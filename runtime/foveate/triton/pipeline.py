@@ -13,8 +13,8 @@ from foveate.model import Model
 from foveate.ops.fitting import PAD_GREY
 from foveate.options import Options, Overrides
 from foveate.pipelines import Lap, no_lap
+from foveate.pipelines.crew import Crew
 from foveate.pipelines.outputs import Outputs
-from foveate.pipelines.streaming import Crew
 from foveate.results import Result
 from foveate.sources.images import Pixels, as_bgr
 from foveate.triton.address import Address
