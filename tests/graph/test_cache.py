@@ -9,6 +9,7 @@ import foveate
 from foveate import cache
 from foveate.demo.bundled import bundled_model
 from foveate.graph.cached import cached_plan
+from foveate.loading import read_plan
 from support.compare import assert_same
 
 
@@ -42,30 +43,31 @@ def test_a_cached_plan_equals_a_fresh_one(folder):
 @pytest.mark.parametrize("damage", [lambda data: data[:5000], lambda data: data[:900_000] + b"xxxx" + data[900_004:]])
 def test_a_damaged_entry_is_rebuilt(folder, bundled, belt, damage, caplog):
     foveate.load(bundled_model())
-    [entry] = folder.iterdir()
-    entry.write_bytes(damage(entry.read_bytes()))
+    plan, tuned_trunk = folder.iterdir()
+    for entry in (plan, tuned_trunk):
+        entry.write_bytes(damage(entry.read_bytes()))
     assert_same(foveate.load(bundled_model())(belt), bundled(belt))
     foveate.load(bundled_model())
-    assert caplog.text.count("damaged cache entry") == 1
+    assert caplog.text.count("damaged cache entry") == 2
 
 
 def test_a_file_that_changes_under_the_same_name_gets_a_new_entry(folder, tmp_path):
     for note in "ab":
-        foveate.load(variant(tmp_path / "model.onnx", note))
+        read_plan(variant(tmp_path / "model.onnx", note))
     assert len(list(folder.iterdir())) == 2
 
 
 def test_the_entry_used_longest_ago_is_dropped(folder, tmp_path, monkeypatch):
     first, second, third = (variant(tmp_path / f"{note}.onnx", note) for note in "abc")
-    foveate.load(first)
+    read_plan(first)
     [kept] = folder.iterdir()
     monkeypatch.setattr(cache, "MAX_BYTES", 2.5 * kept.stat().st_size)
-    foveate.load(second)
+    read_plan(second)
     [dropped] = set(folder.iterdir()) - {kept}
     os.utime(kept, (1, 1))
     os.utime(dropped, (2, 2))
-    foveate.load(first)
-    foveate.load(third)
+    read_plan(first)
+    read_plan(third)
     assert (kept.exists(), dropped.exists(), len(list(folder.iterdir()))) == (True, False, 2)
 
 
