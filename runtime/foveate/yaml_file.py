@@ -1,0 +1,139 @@
+"""YAML files as dicts, lists and text. A mistake is reported by line, and never by value, which may be a password.
+
+Every value stays text until its key says what it is. YAML would make 22:30 a number, and a class called "no" false.
+"""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from foveate.errors import InputError
+
+Keys = tuple[str | int, ...]  # that lead to a value
+
+MAX_BYTES = 1 << 20
+MAX_VALUES = 100_000
+MAX_DEPTH = 32
+
+_MERGE = "<<"
+
+
+def read_yaml(path: Path, nothing: Collection[str] = ()) -> tuple[Any, dict[Keys, int]]:
+    """The content, and the line of each value. The words in `nothing`, without quotes, become None."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(str(path), f"{error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(str(path), f"it is over {MAX_BYTES >> 20} MB, the limit for a YAML file.")
+    expansion = _Expansion(nothing)
+    try:
+        root = yaml.compose(content, _BoundedLoader)
+        return {} if root is None else expansion.plain(root, ()), expansion.lines
+    except yaml.reader.ReaderError:
+        raise InputError(str(path), "it is not UTF-8 text, or has control characters. Save it as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        place = f"{path}, line {error.problem_mark.line + 1}" if error.problem_mark else str(path)
+        raise InputError(place, _wording(error)) from None
+    except (ValueError, OverflowError):  # from PyYAML's own chr() and int()
+        raise InputError(str(path), r"it has a \ that YAML can't read. Put 'single quotes' round it.") from None
+
+
+def dotted(keys: Keys) -> str:
+    """Such as cameras.gate.ignore[0]. A slip of the keyboard can make a key of a URL."""
+    parts = (
+        f"[{key}]" if isinstance(key, int) else f".{'(a URL)' if re.search('[@=]|://', key) else key}" for key in keys
+    )
+    return "".join(parts).removeprefix(".")
+
+
+class _Mistake(yaml.MarkedYAMLError):
+    """One that is already in our words."""
+
+    def __init__(self, problem: str, mark: Any) -> None:
+        super().__init__(problem=problem, problem_mark=mark)
+
+
+def _require_limits(values: int, depth: int, mark: Any) -> None:
+    if values > MAX_VALUES:
+        raise _Mistake(f"the file has over {MAX_VALUES:,} values, with its aliases written out.", mark)
+    if depth > MAX_DEPTH:
+        raise _Mistake(f"this is nested over {MAX_DEPTH} deep, or has an alias that contains itself.", mark)
+
+
+class _BoundedLoader(yaml.BaseLoader):
+    """It stops at a limit, and not after parsing the rest."""
+
+    _values = _depth = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        self._values += 1
+        _require_limits(self._values, self._depth, self.get_mark())  # type: ignore[no-untyped-call]
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+
+class _Expansion:
+    """Writes aliases out, which can make a small file huge."""
+
+    def __init__(self, nothing: Collection[str]) -> None:
+        self.lines: dict[Keys, int] = {}
+        self._nothing, self._values, self._characters = nothing, 0, 0
+
+    def plain(self, node: yaml.Node, keys: Keys) -> Any:
+        self._count(node, len(keys))
+        self.lines.setdefault(keys, node.start_mark.line + 1)
+        if isinstance(node, yaml.ScalarNode):
+            return None if node.style is None and node.value in self._nothing else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self.plain(item, (*keys, index)) for index, item in enumerate(node.value)]
+        return self._section(node, keys)
+
+    def _section(self, node: yaml.Node, keys: Keys) -> dict[str, Any]:
+        section = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _Mistake("a key must be plain text.", key.start_mark)
+            self._count(key, len(keys))
+            if (here := (*keys, key.value)) in self.lines:
+                raise _Mistake(f"{dotted(here)} is already set on line {self.lines[here]}.", key.start_mark)
+            self.lines[here] = key.start_mark.line + 1
+            section[key.value] = self.plain(value, here)
+        merged = section.pop(_MERGE, [])
+        for other in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(other, dict):
+                raise _Mistake(f"{_MERGE} takes the alias of a section, such as *gate.", node.start_mark)
+            section |= {key: value for key, value in other.items() if key not in section}
+        return section
+
+    def _count(self, node: yaml.Node, depth: int) -> None:
+        self._values += 1
+        _require_limits(self._values, depth, node.start_mark)
+        if isinstance(node, yaml.ScalarNode):
+            self._characters += len(node.value)
+            if self._characters > MAX_BYTES:
+                raise _Mistake(f"the file is over {MAX_BYTES >> 20} MB, with its aliases written out.", node.start_mark)
+            if re.search("[\0\ud800-\udfff]", node.value):  # no path or name can hold those
+                raise _Mistake(r"this has a \ that gives no character. Put 'single quotes' round it.", node.start_mark)
+
+
+def _wording(error: yaml.MarkedYAMLError) -> str:
+    if isinstance(error, _Mistake):
+        return str(error.problem)
+    if r"'\t'" in (error.problem or ""):
+        return "YAML takes no tabs. Use spaces."
+    if "single document" in (error.context or ""):
+        return "a second YAML document starts here. Remove the --- line."
+    if error.problem_mark and "\N{NO-BREAK SPACE}" in (error.problem_mark.buffer or ""):
+        return "this is not valid YAML. The file has no-break spaces, as from a web page. Use plain ones."
+    begun = f" in what starts on line {error.context_mark.line + 1}" if error.context_mark else ""
+    return (
+        f"this is not valid YAML{begun}. Check the indentation and the brackets, put a space after each "
+        "key's colon, and put 'single quotes' round a value with signs in it."
+    )
