@@ -12,11 +12,13 @@ from foveate.cli.main import main
 from foveate.demo.bundled import bundled_model
 from foveate.demo.conveyor import scene
 from foveate.spec import SPEC_KEY
-from support.needs import unavailable
+from support.needs import needs_torch, unavailable
 
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
 
-settings.register_profile("foveate", deadline=None, suppress_health_check=[HealthCheck.too_slow], print_blob=True)
+settings.register_profile(
+    "foveate", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow], print_blob=True
+)
 settings.load_profile("foveate")
 
 
@@ -50,6 +52,7 @@ def coco(assets):
 @pytest.fixture(scope="session")
 def exported(tmp_path_factory):
     """exported(checkpoint, **options) -> the path of its export, which is made once."""
+    needs_torch()
 
     @cache
     def export(checkpoint, **options):
@@ -65,6 +68,7 @@ def exported(tmp_path_factory):
 @pytest.fixture(scope="session")
 def untrained(tmp_path_factory):
     """untrained("yolo11n-seg", ...) -> the path of a checkpoint with lively random weights, which is made once."""
+    needs_torch()
 
     @cache
     def build(architecture, **options):

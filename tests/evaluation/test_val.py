@@ -12,7 +12,6 @@ import foveate
 from foveate.demo.bundled import bundled_model
 from foveate.demo.conveyor import scene
 from support.datasets import CATEGORY_IDS, pycocotools_figures, with_crowds
-from support.oracles import stock_export
 
 MODEL = bundled_model()
 
@@ -62,6 +61,8 @@ def test_f12_file_order_and_threads_change_nothing(bundled, own, method):
 
 @pytest.mark.filterwarnings("ignore")  # from the tracer
 def test_f12_batch_size_changes_nothing_and_filler_is_not_scored(untrained, own, tmp_path):
+    from support.oracles import stock_export
+
     one, five = (
         foveate.load(stock_export(untrained("yolov8n"), tmp_path, imgsz=96, batch=batch, simplify=False))
         for batch in (1, 5)

@@ -4,11 +4,9 @@ import PIL.Image
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from torchvision import transforms
 
 from foveate.ops import crop_resize, letterbox, resize_crop
-from foveate_export.families.common import guest_imports
-from foveate_export.families.yolov5_code import yolov5_code
+from support.needs import needs_torch
 
 sides = st.integers(24, 1400)
 
@@ -19,6 +17,9 @@ def noise(height, width):
 
 @given(height=sides, width=sides, size=st.sampled_from([(640, 640), (384, 640), (320, 96)]), tight=st.booleans())
 def test_letterbox_equals_ultralytics(height, width, size, tight):
+    needs_torch()
+    from foveate_export.families.common import guest_imports
+
     with guest_imports():
         from ultralytics.data.augment import LetterBox
 
@@ -50,6 +51,9 @@ def test_boxes_map_back_to_where_they_were_drawn(size):
 @example(height=24, width=1399, fraction=0.875, name="bilinear")
 @given(height=sides, width=sides, fraction=st.sampled_from([1, 0.875]), name=st.sampled_from(["bilinear", "bicubic"]))
 def test_resize_crop_equals_torchvision(height, width, fraction, name):
+    needs_torch()
+    from torchvision import transforms
+
     image = noise(height, width)
     resized = transforms.Resize(int(224 / fraction), transforms.InterpolationMode(name))(PIL.Image.fromarray(image))
     np.testing.assert_array_equal(resize_crop(image, (224, 224), fraction, name), transforms.CenterCrop(224)(resized))
@@ -63,6 +67,9 @@ def test_resize_crop_of_a_very_long_picture_shows_its_middle():
 
 @pytest.mark.parametrize("size", [(301, 500), (500, 301), (100, 100)])
 def test_crop_resize_equals_yolov5(size):
+    needs_torch()
+    from foveate_export.families.yolov5_code import yolov5_code
+
     with yolov5_code(None) as code:
         expected = code["utils.augmentations"].CenterCrop(224)(noise(*size))
     np.testing.assert_array_equal(crop_resize(noise(*size), (224, 224)), expected)

@@ -1,12 +1,11 @@
 import cv2
 import numpy as np
 import pytest
-import torch
-from torch.nn.functional import interpolate
 
 import foveate
 from foveate.ops import decode_masks, letterbox
 from support.compare import mask_iou
+from support.needs import needs_torch
 
 
 def blob_prototypes(size, centre, radius):
@@ -30,6 +29,10 @@ def test_f6_a_known_shape_comes_back_in_its_place(size):
 
 @pytest.mark.parametrize("radius", [25, 60, 300])
 def test_f7_a_disc_at_1080p_is_enlarged_first_and_thresholded_last(radius):
+    needs_torch()
+    import torch
+    from torch.nn.functional import interpolate
+
     centre = np.array([701.3, 502.8])
     prototypes, fit = blob_prototypes((1080, 1920), centre, radius)
     box = np.concatenate([centre - 0.9 * radius, centre + radius])  # it cuts the disc's top and left

@@ -1,8 +1,9 @@
 """ONNX Runtime's CUDA provider, bound to our own buffers so that no tensor crosses to the host."""
 
 import json
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import astuple
 from typing import Any
 
@@ -28,7 +29,8 @@ class OnnxRuntimeCuda:
         if PROVIDER not in onnxruntime.get_available_providers():
             raise DeviceError("This onnxruntime has no CUDA provider. In foveate's folder: make use-onnxruntime-gpu")
         if hasattr(onnxruntime, "preload_dlls"):  # finds the CUDA and cuDNN that pip installed
-            onnxruntime.preload_dlls()
+            with redirect_stdout(sys.stderr):  # it prints what it misses, which would spoil piped JSON
+                onnxruntime.preload_dlls()
         self._session(get_example("sigmoid.onnx"))
 
     def build(self, graph: bytes, recipe: Recipe) -> bytes:

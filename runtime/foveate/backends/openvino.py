@@ -15,7 +15,7 @@ from foveate.errors import DeviceError, ModelError
 # A graph compiled for one shape is a fifth faster, but takes 0.3 s and memory of its own. So the first shapes get one
 # each, which covers cameras and videos, and all later ones share a graph that takes any.
 _MOST_FIXED = 4
-_PRECISIONS = {"fp32": "f32", "bf16": "bf16", "int8": "f32"}  # of the layers that are not quantised
+_PRECISIONS = {"fp32": "f32", "bf16": "bf16"}
 
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 

@@ -13,7 +13,7 @@ from cuda.bindings import driver as cu
 from foveate.errors import DeviceError
 
 # After any other error, nothing that the context computes can be trusted.
-_RECOVERABLE = ("OUT_OF_MEMORY", "INVALID_VALUE", "STREAM_CAPTURE", "CAPTURED_EVENT", "NOT_SUPPORTED")
+_RECOVERABLE = ("OUT_OF_MEMORY", "INVALID_VALUE", "INVALID_HANDLE", "STREAM_CAPTURE", "CAPTURED_EVENT", "NOT_SUPPORTED")
 
 _started_in: list[int] = []  # the process in which we started CUDA, once we have
 

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import NodeProto
 
 from foveate.arrays import Floats
-from foveate.graph.network import Network, attributes, silu_input
+from foveate.graph.network import Network, attributes, doubles_by_copying, silu_input
 
 _ACTIVATIONS = ("Relu", "LeakyRelu", "Elu", "HardSwish", "HardSigmoid", "Sigmoid", "Tanh")
 
@@ -77,7 +77,7 @@ def _read_layer(network: Network, node: NodeProto) -> tuple[Layer, str] | None:
     layer: Layer | None = None
     if node.op_type in ("Conv", "ConvTranspose"):
         layer = _read_convolution(network, node, settings)
-    elif node.op_type == "Resize" and _doubles_by_copying(network, node, settings):
+    elif doubles_by_copying(network, node):
         layer = Doubling()
     return None if layer is None else (layer, node.input[0])
 
@@ -97,13 +97,3 @@ def _read_convolution(network: Network, node: NodeProto, settings: dict[str, Any
         return Doubling(weights, bias) if (kernel, groups) == (2, 1) and geometry == (2, [2, 2], [0] * 4) else None
     keeps_size = kernel % 2 == 1 and geometry == (kernel, [1, 1], [kernel // 2] * 4)
     return Convolution(weights, bias, groups) if keeps_size else None
-
-
-def _doubles_by_copying(network: Network, node: NodeProto, settings: dict[str, Any]) -> bool:
-    scales = network.constant(node.input[2]) if len(node.input) > 2 else None
-    rule = (
-        settings.get("mode", b"nearest"),
-        settings.get("coordinate_transformation_mode"),
-        settings.get("nearest_mode"),
-    )
-    return scales is not None and scales.tolist() == [1, 1, 2, 2] and rule == (b"nearest", b"asymmetric", b"floor")

@@ -38,7 +38,8 @@ class Network:
         if node is None:
             return numpy_helper.to_array(self.weights[name]) if name in self.weights else None
         if passes_on(node):
-            return self.constant(node.input[0])
+            values = self.constant(node.input[0])
+            return values if values is None or node.op_type == "Identity" else values.astype(np.float32)
         value = attributes(node).get("value") if node.op_type == "Constant" else None
         return None if value is None else numpy_helper.to_array(value)
 
@@ -129,6 +130,16 @@ def passes_on(node: NodeProto) -> bool:
 def is_dfl(weights: Array | None) -> bool:
     """DFL takes its expectation with a convolution whose weights are 0, 1, 2 and so on."""
     return weights is not None and np.array_equal(weights.ravel(), np.arange(weights.size))
+
+
+def doubles_by_copying(network: Network, node: NodeProto) -> bool:
+    """Whether it is the nearest-neighbour upsample of a YOLO."""
+    if node.op_type != "Resize" or len(node.input) != 3:
+        return False
+    settings, scales = attributes(node), network.constant(node.input[2])
+    rule = [settings.get(name) for name in ("coordinate_transformation_mode", "nearest_mode")]
+    nearest = settings.get("mode", b"nearest") == b"nearest" and rule == [b"asymmetric", b"floor"]
+    return nearest and scales is not None and scales.tolist() == [1, 1, 2, 2]
 
 
 def silu_input(network: Network, node: NodeProto) -> str | None:

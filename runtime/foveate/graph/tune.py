@@ -12,11 +12,14 @@ from foveate.graph.winograd import LEAST_OPSET, use_winograd
 def tune(trunk: bytes, size: Size, batch: int, winograd: bool) -> bytes:
     """The outcome takes all the sizes that `trunk` does; `size` is a usual one."""
     network = Network(onnx.load_from_string(trunk))
+    any_size = not network.inputs[0].type.tensor_type.shape.dim[1].dim_value
     unsplit(network)
     shapes = map_shapes(network, (batch, *size))
     upsample_last(network, shapes)
     if winograd and network.opset >= LEAST_OPSET:
-        use_winograd(network, shapes)
+        # A network that folds windows into the batch may have a batch of one only at this size.
+        larger = map_shapes(network, (batch, 2 * size[0], 2 * size[1])) if any_size else shapes
+        use_winograd(network, {name: shape for name, shape in shapes.items() if larger.get(name, ())[:1] == (1,)})
     return network.model(network.outputs).SerializeToString()
 
 

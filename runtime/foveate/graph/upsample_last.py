@@ -5,7 +5,7 @@ Repeating cells and mixing channels commute, and there are a quarter as many cel
 
 from onnx import NodeProto
 
-from foveate.graph.network import Network, attributes, plain_conv
+from foveate.graph.network import Network, attributes, doubles_by_copying, plain_conv
 
 _POINTWISE = {"strides": [1, 1], "pads": [0] * 4}
 
@@ -22,7 +22,7 @@ def _add_sum(network: Network, node: NodeProto, shapes: dict[str, tuple[int, ...
     if join is None or join.op_type != "Concat" or len(join.input) != 2 or attributes(join)["axis"] != 1:
         return False
     resize = network.producer(join.input[0])
-    if resize is None or not _repeats_cells(network, resize) or resize.input[0] not in shapes:
+    if resize is None or not doubles_by_copying(network, resize) or resize.input[0] not in shapes:
         return False
     (small, *how), stem, channels = resize.input, node.output[0], shapes[resize.input[0]][1]
     coarse = network.add_conv(small, conv.weights[:, :channels], conv.bias, f"{stem}/coarse")
@@ -30,12 +30,3 @@ def _add_sum(network: Network, node: NodeProto, shapes: dict[str, tuple[int, ...
     fine = network.add_conv(join.input[1], conv.weights[:, channels:], 0 * conv.bias, f"{stem}/fine")
     network.add("Add", [fine, coarse], stem)
     return True
-
-
-def _repeats_cells(network: Network, node: NodeProto) -> bool:
-    settings = attributes(node)
-    if node.op_type != "Resize" or settings.get("mode", b"nearest") != b"nearest" or len(node.input) != 3:
-        return False
-    scales = network.constant(node.input[2])
-    uncropped = settings.get("coordinate_transformation_mode") != b"tf_crop_and_resize"
-    return uncropped and scales is not None and scales.tolist() == [1, 1, 2, 2]

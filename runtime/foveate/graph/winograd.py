@@ -5,6 +5,7 @@ such kernel, so it is spelled out: gather the tiles, transform them, a matrix pr
 The graph works out its own indices, so it takes any size, but only one picture at a time.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,14 +25,14 @@ _SAME_SIZE = {"strides": [1, 1], "dilations": [1, 1]}
 
 
 def use_winograd(network: Network, shapes: dict[str, tuple[int, ...]]) -> None:
-    """`shapes` are the tensors' at a usual input size. They only settle where it pays."""
+    """`shapes` are those of the maps that hold one picture, at a usual input size. They settle where it pays."""
 
     origins = _size_origins(network, shapes)
     indices: dict[tuple[str, int], tuple[str, str]] = {}
 
     def replace(node: NodeProto) -> bool:
         conv = plain_conv(network, node)
-        if conv is None or not _pays(conv, shapes.get(node.output[0], ())):
+        if conv is None or node.output[0] not in shapes or not _pays(conv, shapes[node.output[0]]):
             return False
         add, tile = _Adder(network, node.output[0]), 4 if 4 * conv.weights.size <= _MOST_WEIGHTS else 2
         cells, key = add("Transpose", conv.source, perm=[0, 2, 3, 1]), (origins.get(conv.source, conv.source), tile)
@@ -57,7 +58,7 @@ def _size_origins(network: Network, shapes: dict[str, tuple[int, ...]]) -> dict[
 def _pays(conv: Conv, shape: tuple[int, ...]) -> bool:
     plain = conv.weights.shape[2:] == (3, 3) and conv.has(_SAME_SIZE) and conv.settings.get("pads") == [1] * 4
     wide = min(conv.weights.shape[:2]) >= _LEAST_CHANNELS
-    return plain and wide and shape[:1] == (1,) and shape[2] * shape[3] * conv.weights.size >= _LEAST_MULTIPLIES
+    return plain and wide and math.prod(shape[2:]) * conv.weights.size >= _LEAST_MULTIPLIES
 
 
 class _Adder(NamedTuple):

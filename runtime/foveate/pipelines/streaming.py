@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from foveate.errors import InputError
@@ -42,7 +42,9 @@ def stream_results(
         yield from zip(batch, pipeline.run(list(batch.values()), options), strict=True)
         batch.clear()
 
-    with threads, closing(prefetch(started(), (crew.size if crew else pipeline.least_batch) + 1)) as items:
+    with ExitStack() as stack:
+        stack.callback(threads.shutdown, cancel_futures=True)
+        items = stack.enter_context(closing(prefetch(started(), (crew.size if crew else pipeline.least_batch) + 1)))
         for item in items:
             if isinstance(item, InputError):
                 yield from flush()

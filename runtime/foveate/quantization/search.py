@@ -17,7 +17,7 @@ from foveate.evaluation.comparing import speeds
 from foveate.evaluation.running import Exam, Progress
 from foveate.evaluation.settings import Settings
 from foveate.files import require_writable, save
-from foveate.loading import AnyPath, reading_model
+from foveate.loading import AnyPath, load, reading_model
 from foveate.quantization.judges import ByAgreement, ByLabels, Judge
 from foveate.quantization.pictures import Still, find_stills, hold_back, images_of, keep_apart, spread
 from foveate.quantization.trials import Trials
@@ -95,7 +95,8 @@ def quantize(
             f"like the real ones, allow more with --max-drop, or keep the float model.{hint}\n{best.loss}"
         )
     save(Path(output), best.file)
-    times = speeds([original, trials.load(best.file)], list(images_of(spread(calibration, _TIMED_ON))))
+    as_users_run_it = load(model, device="cpu", imgsz=imgsz, threads=threads)
+    times = speeds([as_users_run_it, trials.load(best.file)], list(images_of(spread(calibration, _TIMED_ON))))
     return Quantized(best.loss, judge.basis, len(calibration), best.int8_layers, best.float_layers, times)
 
 

@@ -36,7 +36,7 @@ class Trials:
         whole = Network(parse(onnx_bytes))
         if self.plan.quantised:
             raise ModelError("it is quantised already. Start from the float file.")
-        if (opset := max(it.version for it in self._file.opset_import if not it.domain)) < _PER_CHANNEL_OPSET:
+        if (opset := whole.opset) < _PER_CHANNEL_OPSET:
             raise ModelError(f"it has opset {opset}, and INT8 needs 13. Export its checkpoint with `foveate export`.")
         self._layers = quantisable(whole, Network(self._trunk))
         if not self._layers:

@@ -1,7 +1,6 @@
 """The pipeline that asks a Triton server, where one of the others runs."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import NoReturn
 
@@ -13,7 +12,7 @@ from foveate.model import Model
 from foveate.ops.fitting import PAD_GREY
 from foveate.options import Options, Overrides
 from foveate.pipelines import Lap, no_lap
-from foveate.pipelines.crew import Crew
+from foveate.pipelines.crew import Crew, on_threads
 from foveate.pipelines.outputs import Outputs
 from foveate.results import Result
 from foveate.sources.images import Pixels, as_bgr
@@ -36,7 +35,6 @@ class RemotePipeline:
 
     def __init__(self, client: Client, batch_size: int) -> None:
         self.batch_size, self._client = batch_size, client
-        self._senders = ThreadPoolExecutor(batch_size, "foveate-sender")
         self._input_size = lru_cache(256)(client.input_size)
 
     def input_size(self, frame_size: Size) -> Size:
@@ -54,7 +52,7 @@ class RemotePipeline:
     def run(self, frames: Sequence[Pixels], options: Options, lap: Lap = no_lap) -> list[Result]:
         predict, images = partial(self._client.predict, options=options), [self.stage(frame) for frame in frames]
         together = min(len(images), self.batch_size) > 1
-        results = list(self._senders.map(predict, images) if together else map(predict, images))
+        results = list(on_threads(self.batch_size, predict, images) if together else map(predict, images))
         lap("round trip")
         return results
 
