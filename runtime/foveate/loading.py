@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from foveate.arrays import Size
-from foveate.backends import CpuTarget, GpuTarget, RemoteTarget, choose_target
+from foveate.backends import CpuTarget, GpuTarget, choose_target
 from foveate.engines import Wishes, is_engine_file
 from foveate.errors import ModelError, OptionError
 from foveate.files import require_writable, save
 from foveate.graph.cached import cached_plan
 from foveate.graph.plan import Plan
 from foveate.model import Model
-from foveate.options import Options, Overrides, one_of, positive_int
+from foveate.options import Options, Overrides, checked_bit_depth, one_of, positive_int
 from foveate.pipelines.crew import Crew
 from foveate.pipelines.on_cpu import open_on_cpu
 from foveate.sources.reading import Source
@@ -48,6 +48,7 @@ def load(
     batch: int | None = None,
     spec: ModelSpec | AnyPath | None = None,
     tile: int | None = None,
+    bit_depth: int | None = None,
     **options: "Unpack[Overrides]",
 ) -> Model:
     """Load an ONNX or engine file made by foveate, Ultralytics, the YOLOv5 or v9 repository, or trtexec.
@@ -56,12 +57,13 @@ def load(
     engine once, tuned for those sizes and for up to `batch` frames at a time. `spec`, or the ONNX file that holds it,
     describes an engine that has no header. `resize="letterbox"` shows a classifier the whole picture, and not a centre
     crop. `tile` finds small objects in large frames, by also running on overlapping squares of that many pixels.
-    Options such as `conf`, `iou`, `classes` and `max_det` become the defaults of each call.
+    Options such as `conf`, `iou`, `classes` and `max_det` become the defaults of each call. So does `bit_depth`,
+    which says how many bits a camera's uint16 pixels use.
 
     "triton://host:port/name" is a model that `foveate triton` put on a server, which settles how it runs.
     """
     wishes, remote = Wishes.of(imgsz, frame_size, batch), is_remote(path)
-    from_engine = is_engine_file(path) and not remote
+    from_engine, depth = is_engine_file(path) and not remote, checked_bit_depth(bit_depth)
     if from_engine:
         require_engine_settings(path, backend, batch)
         backend = "tensorrt"
@@ -94,6 +96,7 @@ def load(
         model = Model(spec, pipeline, replace(target, precision=loaded.precision), defaults)
     if tile is not None:
         model = _tiled(model, int(tile))
+    model.bit_depth = depth
     log.info("Running %s on %s.", model_name(path), model.target)
     for size in wishes.frame_sizes:
         model.warmup(size)
@@ -134,11 +137,13 @@ def _tiled(model: Model, tile: int) -> Model:
 
     if model.spec.task == "classify":
         raise OptionError("tile applies to detectors, and this model is a classifier. Leave it out.")
-    if isinstance(model.target, RemoteTarget) and model.target.tile:
-        raise OptionError(f"{model.target.device} already runs on tiles of {model.target.tile}. Leave tile out.")
+    if model.tile:
+        raise OptionError(f"{model.target.device} already runs on tiles of {model.tile}. Leave tile out.")
     plain = model.crew
     crew = None if plain is None else Crew(plain.size, lambda: TiledPipeline(plain.pipeline(), tile))
-    return Model(model.spec, TiledPipeline(model.pipeline, tile), model.target, model.options, crew)
+    tiled = Model(model.spec, TiledPipeline(model.pipeline, tile), model.target, model.options, crew)
+    tiled.tile = tile
+    return tiled
 
 
 def build(

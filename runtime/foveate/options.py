@@ -127,6 +127,12 @@ def positive_int(name: str, value: object) -> int:
     return int(value)
 
 
+def checked_bit_depth(value: object) -> int | None:
+    if value is not None and not (isinstance(value, Integral) and 9 <= int(value) <= 16):
+        raise OptionError(f"bit_depth is how many bits of a uint16 are in use, from 9 to 16, not {value!r}.")
+    return None if value is None else int(value)
+
+
 def positive_number(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < np.inf:
         raise OptionError(f"{name} must be a number above 0, not {value!r}.")

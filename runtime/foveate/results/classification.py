@@ -23,6 +23,7 @@ class ClassScore(NamedTuple):
 class Classification:
     probs: Floats  # (classes,), summing to 1
     names: tuple[str, ...] = ()
+    bit_depth: int | None = None  # of the picture, so that `plot` reads it as the model did
 
     def __repr__(self) -> str:
         return f"Classification({self.summary()})"
@@ -44,7 +45,7 @@ class Classification:
 
     def plot(self, image: Picture) -> Image:
         """A BGR copy of the picture with the likeliest classes listed on it."""
-        canvas, top = Canvas(read_image(image)), self.top()
+        canvas, top = Canvas(read_image(image, self.bit_depth)), self.top()
         canvas.ranking([f"{best.score:.2f} {legible(best.name, best.class_id)}" for best in top], top[0].class_id)
         return canvas.image
 

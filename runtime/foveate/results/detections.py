@@ -31,6 +31,7 @@ class Detections:
         names: tuple[str, ...] = (),
         top: Sequence[list[ClassScore]] | None = None,
         track_ids: ArrayLike | None = None,
+        bit_depth: int | None = None,
     ) -> None:
         boxes = np.asarray(xyxy, np.float32)
         self.xyxy: Floats = boxes if boxes.size else boxes.reshape(0, 4)  # (N, 4) source pixels
@@ -40,6 +41,7 @@ class Detections:
         self.names = names  # by class id
         self.top = top  # for each object, what a second model took its crop for
         self.track_ids: Ints | None = None if track_ids is None else np.asarray(track_ids, np.int64).reshape(-1)
+        self.bit_depth = bit_depth  # of the picture, so that `plot` and `crops` read it as the model did
         count = self.scores.size
         shapes = self.xyxy.shape, self.scores.shape, self.class_ids.shape
         if shapes != ((count, 4), (count,), (count,)):
@@ -56,9 +58,8 @@ class Detections:
         masks = None if self.masks is None else self.masks[chosen]
         top = None if self.top is None else [self.top[at] for at in chosen]
         track_ids = None if self.track_ids is None else self.track_ids[chosen]
-        return Detections(
-            self.xyxy[chosen], self.scores[chosen], self.class_ids[chosen], masks, self.names, top, track_ids
-        )
+        columns = self.xyxy[chosen], self.scores[chosen], self.class_ids[chosen]
+        return Detections(*columns, masks, self.names, top, track_ids, self.bit_depth)
 
     def __repr__(self) -> str:
         return f"Detections({self.summary()}{'' if self.masks is None else ', with masks'})"
@@ -140,7 +141,7 @@ class Detections:
         )
 
     def _own_picture(self, image: Picture) -> Image:
-        picture = read_image(image)
+        picture = read_image(image, self.bit_depth)
         size = picture.shape[0], picture.shape[1]
         if self.masks is not None and self.masks.size != size:
             raise OptionError(

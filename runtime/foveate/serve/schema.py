@@ -23,6 +23,7 @@ class Choices(BaseModel):
     classes: list[Annotated[str, Field(max_length=2000)]] = Field([], max_length=100, description="Such as person,2")
     max_det: int | None = Field(None, ge=1, description="Keep at most this many, up to the server's own limit.")
     agnostic: bool | None = Field(None, description="Let boxes of different classes suppress each other.")
+    bit_depth: int | None = Field(None, ge=9, le=16, description="The bits in use in a camera's 16-bit image.")
 
     def applied_to(self, model: Model) -> Options:
         own = model.options

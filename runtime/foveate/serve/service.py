@@ -118,7 +118,8 @@ class Service:
         self._in_hand += 1
         try:
             upload = await read_upload(request, self._limits)
-            job = Job(task, lambda: Frame(upload.decode(self._limits), upload.name))
+            depth = choices.bit_depth or task.model.bit_depth
+            job = Job(task, lambda: Frame(upload.decode(self._limits, depth), upload.name))
             answer = asyncio.wrap_future(self._pool.submit(job))
             hang_up = asyncio.ensure_future(request.receive())  # the body has ended, so nothing else can come
             hang_up.add_done_callback(lambda _: self._pool.withdraw(job))

@@ -2,7 +2,6 @@
 
 import asyncio
 import io
-import struct
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
@@ -12,18 +11,17 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
-from foveate.arrays import Image, Size, size_text
+from foveate.arrays import Image
 from foveate.errors import InputError
 from foveate.serve.refusal import Refusal
-from foveate.sources.images import read_image
+from foveate.sources.decoding import COMMON_FORMATS, NotAnImage, decode
+from foveate.sources.depth import UnknownDepth
+from foveate.sources.limits import TooLarge
 
-_FORMATS = ("JPEG", "WEBP", "TIFF", "BMP")
 _HOW = "Send a JPEG, PNG, WebP, TIFF or BMP file as the body, or as the one file of a multipart form."
-_DAMAGED = "The image is damaged or cut short. Send the whole file."
 _UPLOAD_SECONDS = 20  # a slow caller holds a place in the queue, and must be done before a shutdown is
-_PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 
-PIL.Image.MAX_IMAGE_PIXELS = None  # our own limit applies, and Pillow reads only headers here
+PIL.Image.MAX_IMAGE_PIXELS = None  # the process is ours, and our own limit says more in its refusal
 
 
 @dataclass(frozen=True)
@@ -39,26 +37,14 @@ class Upload:
     name: str  # as the caller gave it. It is only ever sent back.
     content: bytes
 
-    def decode(self, limits: Limits) -> Image:
-        size = self._size()
-        if size[0] * size[1] > limits.megapixels * 1e6:
-            raise Refusal(413, f"The image is {size_text(size)}, over {limits.megapixels:g} megapixels. Scale it down.")
+    def decode(self, limits: Limits, bit_depth: int | None) -> Image:
         try:
-            return read_image(self.content)
-        except InputError as error:
-            raise Refusal(400, _DAMAGED) from error
-
-    def _size(self) -> Size:
-        try:
-            if self.content.startswith(_PNG):  # Pillow would refuse one with a long comment
-                width, height = struct.unpack_from(">II", self.content, len(_PNG))
-                return height, width
-            with PIL.Image.open(io.BytesIO(self.content), formats=_FORMATS) as header:
-                return header.height, header.width
-        except PIL.UnidentifiedImageError as error:
+            return decode(io.BytesIO(self.content), "An upload", bit_depth, limits.megapixels, COMMON_FORMATS)
+        except NotAnImage as error:
             raise Refusal(415, f"The body is not an image, or is encoded again, as in base64. {_HOW}") from error
-        except Exception as error:  # a damaged header can raise anything
-            raise Refusal(400, _DAMAGED) from error
+        except InputError as error:
+            status = {TooLarge: 413, UnknownDepth: 422}.get(type(error), 400)
+            raise Refusal(status, f"The image can't be read: {error.reason}") from error
 
 
 async def read_upload(request: Request, limits: Limits) -> Upload:

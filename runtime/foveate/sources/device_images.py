@@ -35,10 +35,12 @@ class DeviceImage:
         return cls(fields["data"][0], shape, tuple(strides), array, fields.get("stream") or _DEFAULT_STREAM)
 
 
-def require_picture(dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
-    if dtype != np.uint8 or len(shape) not in (2, 3) or shape[2:] not in ((), (1,), (3,), (4,)) or 0 in shape:
+def require_picture(dtype: np.dtype[Any], shape: tuple[int, ...], deep: bool = False) -> None:
+    """`deep` lets any type pass, for a caller that will bring it to uint8."""
+    well_shaped = len(shape) in (2, 3) and shape[2:] in ((), (1,), (3,), (4,)) and 0 not in shape
+    if not (well_shaped and (deep or dtype == np.uint8)):
         raise InputError(
             f"{dtype} array of shape {shape}",
             "a picture must be uint8, and (height, width, 3) BGR, (height, width) grey or (height, width, 4) BGRA. "
-            "Pass several pictures as a list.",
+            "A numpy array may be uint16, with bit_depth. Pass several pictures as a list.",
         )

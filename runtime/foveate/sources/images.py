@@ -1,5 +1,6 @@
 """Turning whatever names a picture into BGR pixels."""
 
+import io
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union, cast
@@ -9,6 +10,7 @@ import numpy as np
 
 from foveate.arrays import Array, Image
 from foveate.errors import InputError
+from foveate.sources.depth import to_8_bits
 from foveate.sources.device_images import CudaArray, DeviceImage, require_picture
 
 if TYPE_CHECKING:
@@ -21,9 +23,12 @@ Pixels: TypeAlias = Image | DeviceImage  # BGR, BGRA or grey
 _TO_BGR = {1: cv2.COLOR_GRAY2BGR, 4: cv2.COLOR_BGRA2BGR}
 
 
-def read_image(picture: Picture) -> Image:
-    """A (height, width, 3) uint8 BGR array from an array, a Pillow image, a path or encoded bytes, upright."""
-    return as_bgr(read_pixels(picture))
+def read_image(picture: Picture, bit_depth: int | None = None) -> Image:
+    """A (height, width, 3) uint8 BGR array from an array, a Pillow image, a path or encoded bytes, upright.
+
+    `bit_depth` is how many bits are in use where pixels have 16.
+    """
+    return as_bgr(read_pixels(picture, bit_depth))
 
 
 def as_bgr(pixels: Pixels) -> Image:
@@ -33,51 +38,25 @@ def as_bgr(pixels: Pixels) -> Image:
     return pixels if channels == 3 else np.asarray(cv2.cvtColor(pixels, _TO_BGR[channels]), np.uint8)
 
 
-def read_pixels(picture: Picture) -> Pixels:
-    """The same, but an array stays where it is and as it is."""
+def read_pixels(picture: Picture, bit_depth: int | None = None) -> Pixels:
+    """The same, but a uint8 array stays where it is and as it is."""
     if isinstance(picture, np.ndarray):
-        require_picture(picture.dtype, picture.shape)
-        return picture
+        deep = picture.dtype.type is np.uint16  # in either byte order
+        require_picture(picture.dtype, picture.shape, deep)
+        return to_8_bits(picture, bit_depth, f"uint16 array of shape {picture.shape}") if deep else picture
     if hasattr(picture, "__cuda_array_interface__"):
         return DeviceImage.of(picture)
+    from foveate.sources.decoding import decode, from_pillow  # a caller with arrays need not wait for Pillow
+
     if isinstance(picture, Encoded):
-        return _decode(picture, "image bytes")
-    if hasattr(picture, "getexif"):  # an isinstance would make every start import Pillow
-        return _from_pillow(cast("PIL.Image.Image", picture))
+        return decode(io.BytesIO(bytes(picture)), "image bytes", bit_depth)
+    if hasattr(picture, "getexif"):
+        return from_pillow(cast("PIL.Image.Image", picture), bit_depth)
     if not isinstance(picture, str | os.PathLike):
         raise InputError(type(picture).__name__, "not a picture. Pass a BGR array, a Pillow image, a path or bytes.")
     name = os.fspath(picture)
     try:
-        return _decode(Path(name).read_bytes(), name)
+        with Path(name).open("rb") as file:
+            return decode(file if file.seekable() else io.BytesIO(file.read()), name, bit_depth)
     except OSError as error:
         raise InputError(name, f"{error.strerror}.") from error
-
-
-def _from_pillow(picture: "PIL.Image.Image") -> Image:
-    """What reading its file would give."""
-    from PIL.ImageOps import exif_transpose
-
-    if picture.mode == "F" or 0 in picture.size:
-        raise InputError(
-            f"Pillow image of mode {picture.mode} and size {picture.size}", "it needs 8- or 16-bit pixels."
-        )
-    try:
-        upright = exif_transpose(picture)
-    except (OSError, ValueError) as error:  # it decodes only now
-        raise InputError(getattr(picture, "filename", "") or "Pillow image", f"{error}.") from error
-    if upright.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
-        return as_bgr((np.asarray(upright).clip(0, 0xFFFF) >> 8).astype(np.uint8))
-    plain = upright if upright.mode == "RGB" else upright.convert("RGBA")
-    return np.asarray(cv2.cvtColor(np.asarray(plain), cv2.COLOR_RGB2BGR), np.uint8)
-
-
-def _decode(data: Encoded, name: str) -> Image:
-    if not data:
-        raise InputError(name, "it is empty.")
-    try:
-        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
-    except cv2.error as error:
-        raise InputError(name, f"OpenCV refused to decode it ({error.err}).") from error
-    if image is None:
-        raise InputError(name, "it is damaged, or not an image that OpenCV reads (JPEG, PNG, WebP, TIFF, BMP).")
-    return np.asarray(image, np.uint8)

@@ -8,10 +8,14 @@ from pathlib import Path
 from foveate.errors import InputError
 
 IMAGE_SUFFIXES = frozenset({".avif", ".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".jp2", ".mpo", ".pgm", ".png", ".ppm"})
-IMAGE_SUFFIXES |= {".heic", ".tif", ".tiff", ".webp"}  # HEIC can't be read, but a photo must not be skipped in silence
+IMAGE_SUFFIXES |= {".tif", ".tiff", ".webp"}
+IMAGE_SUFFIXES |= {".heic", ".heif"}  # these can't be read, but a photo must not be skipped in silence
 VIDEO_SUFFIXES = frozenset({".3gp", ".asf", ".avi", ".flv", ".gif", ".h264", ".h265", ".hevc", ".m2ts", ".m4v"})
 VIDEO_SUFFIXES |= {".mjpeg", ".mjpg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".ts", ".webm", ".wmv"}
 VIDEO_SUFFIXES |= {".264", ".265", ".dav", ".m2v", ".mxf", ".vob", ".y4m"}
+# Folders of thumbnails, resource forks and deleted files, from Synology, QNAP, macOS and Windows.
+_SYSTEM_FOLDERS = frozenset({"@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot", "__macosx"})
+_SYSTEM_FOLDERS |= {"$recycle.bin", "system volume information", "lost+found"}
 
 
 def is_video(path: str) -> bool:
@@ -36,7 +40,9 @@ def find_files(source: str) -> Iterator[str | InputError]:
         yield _url_error(source)
     else:
         matches = sorted(glob.glob(source, recursive=True))  # noqa: PTH207 (Path.glob takes no absolute patterns)
-        found = (file for match in matches for file in _matched(match, walk="**" not in source))
+        named = {part.lower() for part in Path(source).parts}
+        wanted = (it for it in matches if not _SYSTEM_FOLDERS & ({part.lower() for part in Path(it).parts} - named))
+        found = (file for match in wanted for file in _matched(match, walk="**" not in source))
         reason = "no images or videos match this pattern." if glob.has_magic(source) else "no such file or folder."
         yield from _or_else(found, InputError(source, reason))
 
@@ -71,8 +77,8 @@ def _named_in_list(name: str, path: str, number: int) -> Iterator[str | InputErr
 
 def _matched(path: str, walk: bool) -> Iterator[str | InputError]:
     """`**` matches a folder and its files too, so its folders are not walked again."""
-    if not Path(path).is_dir():
-        yield from [path] if is_media(path) else []
+    if not os.path.isdir(path):  # noqa: PTH112
+        yield from [path] if _is_media_file(path) else []
     elif walk:
         yield from _walk(path)
 
@@ -82,15 +88,24 @@ def _walk(folder: str, parents: tuple[Path, ...] = ()) -> Iterator[str | InputEr
         return
     try:
         with os.scandir(folder) as listing:
-            entries = sorted((entry for entry in listing if not entry.name.startswith(".")), key=lambda it: it.name)
+            entries = sorted((entry for entry in listing if not _is_hidden(entry.name)), key=lambda it: it.name)
     except OSError as error:
         yield InputError(folder, f"{error.strerror}.")
         return
     for entry in entries:
         if os.path.isdir(entry.path):  # noqa: PTH112
             yield from _walk(entry.path, (*parents, real))
-        elif is_media(entry.name):
+        elif _is_media_file(entry.path):
             yield entry.path
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _SYSTEM_FOLDERS
+
+
+def _is_media_file(path: str) -> bool:
+    """Reading a pipe or a device could wait for ever. A broken link counts, so that it is reported."""
+    return is_media(path) and (os.path.isfile(path) or not os.path.exists(path))  # noqa: PTH110, PTH113
 
 
 def _or_else(found: Iterator[str | InputError], nothing: InputError) -> Iterator[str | InputError]:
