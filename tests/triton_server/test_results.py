@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -138,3 +139,17 @@ def test_the_official_client_reads_what_the_docs_say(server, bundled, belt, tmp_
         assert inside.sum() == mask.sum()
         assert bits[: inside.size] == "".join("01"[pixel] for pixel in inside.ravel().tolist())
         bits = bits[-(-inside.size // 8) * 8 :]
+
+
+def test_f19_a_forked_worker_and_its_parent_each_get_their_own_results(server):
+    program = f"""
+import os, signal, foveate
+from foveate.demo.conveyor import scene
+model, pictures = foveate.load({server.url("belt")!r}), [scene(seed, (270, 480)).image for seed in (1, 2)]
+expected = [found.to_dict() for found in model(pictures)]
+is_parent = bool(os.fork())
+signal.alarm(60)
+assert all(found.to_dict() == expected[is_parent] for found in model([pictures[is_parent]] * 8))
+assert not is_parent or os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import os
 import threading
 import time
 import weakref
@@ -35,7 +36,7 @@ class Transport:
     def __init__(self, address: Address) -> None:
         self._address, self._idle = address, deque[HTTPConnection]()
         self._was_reached = self._is_down = False
-        self._gave_up = -math.inf
+        self._gave_up, self._process = -math.inf, os.getpid()
         weakref.finalize(self, _close, self._idle)
 
     def exchange(self, tensors: Tensors) -> Tensors:
@@ -64,6 +65,9 @@ class Transport:
         return reply
 
     def _attempt(self, parts: list[memoryview]) -> Tensors:
+        if self._process != os.getpid():  # on its parent's connections, a forked child could get the parent's replies
+            _close(self._idle)
+            self._process = os.getpid()
         try:
             # With none kept, or one that the other end has since closed, a new one is no retry.
             with suppress(ConnectionError):
