@@ -33,6 +33,8 @@ class Entry:
         try:
             with zipfile.ZipFile(self._path) as archive:  # it checks each member's CRC
                 members = {name: archive.read(name) for name in archive.namelist()}
+                if archive.comment != _listing(members):  # its index has no CRC, and damage there can hide members
+                    raise zipfile.BadZipFile("a part is missing")
         except Exception as error:  # whatever the damage, the entry can be made again
             log.warning("Rebuilding the damaged cache entry %s (%s).", self._path, error)
             return None
@@ -45,6 +47,7 @@ class Entry:
             return
         try:
             with replacing(self._path) as file, zipfile.ZipFile(file, "w") as archive:
+                archive.comment = _listing(members)
                 for name, content in members.items():
                     archive.writestr(name, content)
             _evict(self._path)
@@ -93,6 +96,10 @@ def usable_folder(kind: str) -> Path | None:
         log.warning("Not using the cache %s: other users can write to it. Set FOVEATE_CACHE to your own.", folder)
         return None
     return folder
+
+
+def _listing(members: Mapping[str, bytes]) -> bytes:
+    return f"{len(members)} members".encode()
 
 
 def _evict(newest: Path) -> None:

@@ -1,8 +1,10 @@
 """What a model file says about itself, and what its graph says about its heads."""
 
 import json
+import math
 import re
-from dataclasses import asdict, dataclass, field
+import unicodedata
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from foveate.arrays import Size
@@ -10,6 +12,11 @@ from foveate.errors import ModelError
 
 SPEC_KEY = "foveate"  # in the ONNX file's metadata_props
 SPEC_VERSION = 1
+
+MAX_METADATA = 4 << 20  # characters in a spec, an engine's header, or an entry that we read of a stock file's
+MAX_CLASSES = 100_000
+_LONGEST_NAME = 1000
+_LARGEST_STRIDE = 1024
 
 Task = Literal["detect", "segment", "classify"]
 # yolov5         (batch, cells, 5 + classes + masks): centre and size, objectness, class scores, coefficients
@@ -55,6 +62,7 @@ class Preprocessing:
         _require_choice("crop_rounding", self.crop_rounding, Rounding)
         _require(0 < self.crop_fraction <= 1, f"crop_fraction must be above 0 and at most 1, not {self.crop_fraction}")
         _require(len(self.mean) == len(self.std) == 3 and min(self.std) > 0, "mean and std need 3 values, std above 0")
+        _require(all(map(math.isfinite, (*self.mean, *self.std))), "mean and std must be finite")
 
     @property
     def antialiased(self) -> bool:
@@ -85,20 +93,27 @@ class ModelSpec:
         resizes = _RESIZES[self.task]
         _require(self.preprocessing.resize in resizes, f"a {self.task} model's resize must be {' or '.join(resizes)}")
         _require(classifies or self.preprocessing.crop_fraction == 1, f"a {self.task} model can't crop its pictures")
-        _require(bool(self.names) and all(isinstance(name, str) for name in self.names), "names must be a list of text")
+        _require_names(self.names)
         _require(isinstance(self.imgsz, tuple | list), f"imgsz must be (height, width), not {self.imgsz!r}")
         sides = (*self.imgsz, self.stride, self.max_det)
         _require(
-            len(self.imgsz) == 2 and all(isinstance(side, int) and side > 0 for side in sides),
+            len(self.imgsz) == 2 and all(type(side) is int and side > 0 for side in sides),
             "imgsz (height, width), stride and max_det must be positive whole numbers",
         )
         _require(0 <= self.conf <= 1 and 0 <= self.iou <= 1, "conf and iou must lie between 0 and 1")
+        _require(self.stride <= _LARGEST_STRIDE, f"stride can be at most {_LARGEST_STRIDE}")
+        _require(isinstance(self.source, str), "source must be text")
+
+    def with_yolov5_defaults(self) -> "ModelSpec":
+        """Those of the YOLOv5 and v9 repositories."""
+        return replace(self, iou=0.45, keep_empty_masks=True)
 
     def to_json(self) -> str:
         return json.dumps({"version": SPEC_VERSION, **asdict(self)})
 
     @classmethod
     def from_json(cls, text: str) -> "ModelSpec":
+        require_small_metadata("spec", len(text))
         try:
             fields = frozen(json.loads(text))
             version = fields.pop("version")
@@ -107,7 +122,7 @@ class ModelSpec:
                     f"its spec has format {version}, and this foveate reads up to {SPEC_VERSION}. Upgrade foveate."
                 )
             return cls(**{**fields, "preprocessing": Preprocessing(**fields["preprocessing"])})
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
             raise ModelError(f"its spec is damaged ({error!r}). Export the model again.") from error
 
 
@@ -129,8 +144,13 @@ class HeadLayout:
 
 
 def plain_name(name: str) -> str:
-    """Two class names mean the same if this is the same."""
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold() or name
+    """Two class names mean the same if this is the same. A Mac writes "é" as two characters."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold() or name
+
+
+def require_small_metadata(what: str, length: int) -> None:
+    if length > MAX_METADATA:
+        raise ModelError(f"its {what} is over {MAX_METADATA >> 20} MB, the limit for a model's metadata.")
 
 
 def frozen(value: Any) -> Any:
@@ -143,6 +163,14 @@ def frozen(value: Any) -> Any:
 def _require(holds: bool, problem: str) -> None:
     if not holds:
         raise ModelError(f"invalid model spec: {problem}.")
+
+
+def _require_names(names: tuple[str, ...]) -> None:
+    listed = isinstance(names, tuple | list) and all(isinstance(name, str) for name in names)
+    _require(listed and bool(names), "names must be a list of text")
+    _require(len(names) <= MAX_CLASSES, f"it has {len(names):,} classes, and foveate takes at most {MAX_CLASSES:,}")
+    _require(max(map(len, names)) <= _LONGEST_NAME, f"a class name can have at most {_LONGEST_NAME} characters")
+    _require(not re.search("[\ud800-\udfff]", "".join(names)), "a class name is not valid Unicode")
 
 
 def _require_choice(name: str, value: str, choices: object) -> None:

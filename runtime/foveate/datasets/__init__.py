@@ -10,8 +10,9 @@ from foveate.datasets.splits import split_folder
 from foveate.datasets.yolo import has_labels, read_yolo
 from foveate.errors import DataError, OptionError
 from foveate.spec import ModelSpec
+from foveate.yaml_file import MAX_BYTES
 
-_YAML = (".yaml", ".yml")
+_YAML, _JSON = (".yaml", ".yml"), (".json",)
 
 
 def open_data(path: Path, spec: ModelSpec, split: str | None = None, images: Path | None = None) -> DataSet:
@@ -47,13 +48,23 @@ def _description(folder: Path, spec: ModelSpec, split: str | None) -> Path | Non
     """The data.yaml or COCO file that a detector's folder holds."""
     if spec.task == "classify" or not folder.is_dir():
         return None
-    files = [file for file in sorted(folder.glob("[!.]*.y*ml")) if file.stem == "data" or b"names" in file.read_bytes()]
-    if not files and (files := sorted(folder.glob("annotations/[!.]*.json"))):  # as COCO and CVAT lay them out
+    files = [file for file in _files(folder, _YAML) if file.stem.lower() == "data" or _mentions_names(file)]
+    if not files and (files := _files(folder / "annotations", _JSON)):  # as COCO and CVAT lay them out
         files = [file for file in files if (split or "val") in file.name] or files
         files = [file for file in files if file.name.startswith("instances")] or files
     elif not files and not has_labels(pictures := split_folder(folder, split)):
-        files = sorted({*folder.glob("[!.]*.json"), *pictures.glob("[!.]*.json")})
-    files = [file for file in files if file.stem == "data"] or files
+        files = sorted({*_files(folder, _JSON), *_files(pictures, _JSON)})
+    files = [file for file in files if file.stem.lower() == "data"] or files
     if len(files) > 1:
         raise DataError(f"{folder} holds both {files[0].name} and {files[1].name}. Name the one that you mean.")
     return files[0] if files else None
+
+
+def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    return sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in suffixes and file.is_file())
+
+
+def _mentions_names(path: Path) -> bool:
+    """A folder may hold other YAML files, which need not be ones that we can read. The zeros are UTF-16's."""
+    with path.open("rb") as file:
+        return b"names" in file.read(MAX_BYTES).replace(b"\0", b"")

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 import numpy as np
 
 from foveate.arrays import Ints
-from foveate.datasets.samples import DataSet, some_of
+from foveate.datasets.samples import EXAMPLES, DataSet, some_of
 from foveate.errors import DataError
 from foveate.spec import plain_name
 
@@ -67,7 +67,7 @@ def match_classes(model_names: tuple[str, ...], data: DataSet, by_id: bool) -> C
     notes = []
     spare = [name for name, class_id in zip(model_names, of_model, strict=True) if class_id == UNSCORED]
     if lacking := [names[class_id] for class_id in np.setdiff1d(_used(data, of_data), of_model)]:
-        hinted = [_with_hint(name, spare) for name in lacking]
+        hinted = [_with_hint(name, spare) for name in lacking[:EXAMPLES]] + lacking[EXAMPLES:]  # a hint is slow
         notes.append(f"Classes that the model lacks count as missed ({len(lacking)}): {some_of(hinted)}.")
     if spare:
         fate = "count as wrong" if data.samples and isinstance(data.samples[0].truth, int) else "are not scored"
@@ -84,7 +84,8 @@ def _used(data: DataSet, of_data: Ints) -> Ints:
 def _keys(name: str) -> list[str]:
     """ImageNet's names come as "tench, Tinca tinca" and "n01440764 tench" too."""
     synset = re.fullmatch(r"(n\d{8})\s+(.*)", name)
-    return [plain_name(name), *([synset[1], *_keys(synset[2])] if synset else [plain_name(name.partition(",")[0])])]
+    words = synset[2] if synset else name
+    return [plain_name(it) for it in (name, *(synset.groups() if synset else ()), words.partition(",")[0])]
 
 
 def _with_hint(name: str, spare: list[str]) -> str:

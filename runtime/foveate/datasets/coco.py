@@ -1,15 +1,15 @@
 """COCO's JSON format for boxes and masks."""
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import hotcoco
 import numpy as np
 
-from foveate.arrays import Array, Size
+from foveate.arrays import Array, Ints, Size
 from foveate.datasets.samples import DataSet, Labels, Sample, Shape
 from foveate.errors import DataError, InputError
 
@@ -18,6 +18,7 @@ Entry = dict[str, Any]
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 _MUST_BE = {
     "name": "text",
+    "id": "a whole number",
     "category_id": "among the categories",
     "bbox": "[x, y, width, height]",
     "segmentation": "a list of polygons in the picture, or run lengths of its size, as other annotations have",
@@ -28,7 +29,8 @@ def read_coco(path: Path, images: Path | None, masks: bool) -> DataSet:
     """With `masks`, an annotation that lacks one among others that have them is bad."""
     try:
         content = json.loads(path.read_bytes())
-        categories = dict(sorted((int(entry["id"]), _field(entry, "name", _name)) for entry in content["categories"]))
+        named = {(_field(entry, "id", _whole), _field(entry, "name", _name)) for entry in content["categories"]}
+        categories = dict(sorted(named))
         pictures = {entry["id"]: entry for entry in content["images"]}
         files = {key: entry["file_name"].replace("\\", "/") for key, entry in pictures.items()}
         annotations = defaultdict(list)
@@ -42,6 +44,8 @@ def read_coco(path: Path, images: Path | None, masks: bool) -> DataSet:
         ) from error
     if len(pictures) < len(content["images"]):
         raise DataError(f"{path} gives several images the same id. Give each its own.")
+    if len(categories) < len(named):
+        raise DataError(f"{path} gives several categories the same id. Give each its own.")
 
     data = DataSet(str(path), tuple(categories.values()), [], tuple(categories), has_masks)
     if masks and not has_masks:
@@ -50,7 +54,7 @@ def read_coco(path: Path, images: Path | None, masks: bool) -> DataSet:
     class_ids = {key: at for at, key in enumerate(categories)}
     for key in order:
         try:
-            size = _field(pictures[key], "height", int), _field(pictures[key], "width", int)
+            size = _field(pictures[key], "height", _side), _field(pictures[key], "width", _side)
             labels = _labels(annotations.pop(key, []), size, class_ids, has_masks)
         except _MALFORMED as error:
             data.bad.append(InputError(f"{path}, image {key!r}", _problem(error)))
@@ -79,7 +83,7 @@ def _locate(path: Path, given: Path | None, files: list[str]) -> list[str]:
     places, bare = [given] if given else [*near, home.parent / "images", home.parent], [Path(it).name for it in files]
     for names in [files, bare] if len(set(bare)) == len(bare) else [files]:
         for folder in places:
-            if not names or any((folder / name).is_file() for name in names[:20]):
+            if not names or any(os.path.isfile(folder / name) for name in names[:20]):  # noqa: PTH113 (no raise)
                 return [str(folder / name) for name in names]
     lines = [f"{path} names {files[0]}, which is in none of these folders. Pass --images FOLDER.", *map(str, places)]
     raise DataError("\n  ".join(lines))
@@ -90,11 +94,11 @@ def _labels(entries: list[Entry], size: Size, class_ids: dict[int, int], masks: 
     xyxy, areas, shapes = np.empty((len(entries), 4)), np.empty(len(entries)), list[Shape | None]()
     for at, entry in enumerate(entries):
         try:
-            ids[at] = _field(entry, "category_id", lambda value: class_ids[int(value)])
+            ids[at] = _field(entry, "category_id", lambda value: class_ids[_whole(value)])
             x, y, width, height = _field(entry, "bbox", _box)
             xyxy[at] = x, y, x + width, y + height
-            crowd[at] = entry.get("iscrowd") and _field(entry, "iscrowd", int)
-            areas[at] = _field(entry, "area", float) if entry.get("area") else width * height
+            crowd[at] = entry.get("iscrowd") and _field(entry, "iscrowd", _whole)
+            areas[at] = _field(entry, "area", _area) if entry.get("area") else width * height
             shapes.append(_field(entry, "segmentation", lambda value: _shape(value, size)) if masks else None)
         except _MALFORMED as error:
             raise ValueError(f"annotation {entry.get('id')}: {_problem(error)[:-1]}") from error
@@ -106,9 +110,25 @@ def _name(value: Any) -> str:
     return str(value)
 
 
+def _whole(value: Any) -> int:
+    """Spreadsheets and pandas write 3 as 3.0 or "3"."""
+    _require(float(value).is_integer())
+    return value if type(value) is int else int(float(value))
+
+
+def _side(value: Any) -> int:
+    _require(0 < float(value) < 2**31)
+    return int(float(value))
+
+
+def _area(value: Any) -> float:
+    _require(0 <= float(value) < np.inf)
+    return float(value)
+
+
 def _box(value: Any) -> Array:
     box = np.array(value, float).reshape(4)
-    _require(np.isfinite(box).all() and box[2:].min() >= 0)
+    _require((np.abs(box) < 2**31).all() and box[2:].min() >= 0)
     return box
 
 
@@ -117,10 +137,24 @@ def _shape(value: Any, size: Size) -> Shape:
         rings = [np.array(ring, float).reshape(-1, 2) for ring in value if len(ring) >= 6]
         _require(rings and all((np.abs(ring) < 10 * max(size)).all() for ring in rings))
         return rings
-    counts = value["counts"]
-    _require(tuple(value["size"]) == size and (isinstance(counts, str) or sum(counts) == size[0] * size[1]))
-    hotcoco.mask.area(value)  # it raises what it can't read
-    return value
+    counts = value["counts"] if isinstance(value["counts"], str) else list(map(_whole, value["counts"]))
+    runs = _runs(counts).tolist() if isinstance(counts, str) else counts
+    _require(tuple(map(_whole, value["size"])) == size and min(runs) >= 0 and sum(runs) == size[0] * size[1] < 2**32)
+    return value | {"size": list(size), "counts": counts}
+
+
+def _runs(text: str) -> Ints:
+    """Each run, less the run two before it, is written as signed groups of 5 bits with a "more follows" flag."""
+    codes = np.frombuffer(text.encode("ascii"), np.uint8).astype(np.int64) - ord("0")
+    _require(len(codes) and codes.min() >= 0 and codes.max() < 64 and codes[-1] < 32)
+    ends = np.flatnonzero(codes < 32)
+    lengths = np.diff(ends, prepend=-1)
+    _require(lengths.max() <= 7)
+    starts = ends + 1 - lengths
+    runs: Ints = np.add.reduceat((codes & 31) << 5 * (np.arange(len(codes)) - starts.repeat(lengths)), starts)
+    runs -= (codes[ends] >> 4) << 5 * lengths
+    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
+    return runs
 
 
 def _require(holds: object) -> None:

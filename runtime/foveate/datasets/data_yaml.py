@@ -5,13 +5,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from foveate.datasets.splits import split_names
-from foveate.datasets.text import read_names, read_text
-from foveate.errors import DataError
-
-_MAX_BYTES = 1 << 20
+from foveate.datasets.text import read_names
+from foveate.errors import DataError, InputError
+from foveate.yaml_file import read_yaml
 
 
 def read_data_yaml(path: Path, split: str) -> tuple[list[Path], tuple[str, ...] | None]:
@@ -34,13 +31,10 @@ def names_in(path: Path) -> tuple[str, ...] | None:
 
 
 def _parse(path: Path) -> dict[str, Any]:
-    if len(text := read_text(path)) > _MAX_BYTES:
-        raise DataError(f"{path} is over 1 MB, which no data.yaml is.")
     try:
-        fields = yaml.load(text, yaml.BaseLoader)  # every value stays text: a class may be called "no" or "007"
-    except (yaml.YAMLError, RecursionError) as error:
-        problem = str(error).replace('in "<unicode string>", ', "")
-        raise DataError(f"{path} is not valid YAML: {problem}") from error
+        fields, _ = read_yaml(path)
+    except InputError as error:
+        raise DataError(str(error)) from error
     if not isinstance(fields, dict):
         raise DataError(f"{path} must hold keys such as `val: images/val` and `names: [cat, dog]`.")
     return fields

@@ -14,7 +14,7 @@ from foveate.errors import InputError
 
 Shape: TypeAlias = list[Array] | dict[str, Any]  # (K, 2) rings, or COCO's run lengths
 
-_EXAMPLES = 3
+EXAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,8 @@ class DataSet:
 
 def some_of(items: Sequence[object]) -> str:
     """Such as "a, b, c and 4 more"."""
-    more = f" and {len(items) - _EXAMPLES} more" if len(items) > _EXAMPLES else ""
-    return ", ".join(map(str, items[:_EXAMPLES])) + more
+    more = f" and {len(items) - EXAMPLES} more" if len(items) > EXAMPLES else ""
+    return ", ".join(map(str, items[:EXAMPLES])) + more
 
 
 def _entry(sample: Sample) -> bytes:

@@ -14,6 +14,7 @@ from foveate.errors import DataError, InputError
 from foveate.sources.paths import find_files, is_media, is_video
 
 _OVERSHOOT = 0.01  # how far outside 0 to 1 a labelling tool's rounding may go
+_MOST_LINES = 100_000
 _TWINS = {"images": "labels", "Images": "Labels"}
 _NAME_LISTS = ("classes.txt", "obj.names", "data.yaml")  # as labelImg, Label Studio, CVAT and Roboflow write them
 
@@ -27,7 +28,7 @@ def read_yolo(
     data = DataSet(source, names, bad=[file for file in found if isinstance(file, InputError)])
     if not images:
         raise DataError("\n  ".join([f"{source} has no images.", *map(str, data.bad[:5])]))
-    label_files = {image: next(filter(Path.is_file, _label_places(Path(image))), None) for image in images}
+    label_files = {image: _label_file(Path(image)) for image in images}
     folders = sorted({file.parent for file in label_files.values() if file})
     if not folders:
         tried = " or ".join(map(str, dict.fromkeys(_label_places(Path(images[0])))))
@@ -56,7 +57,9 @@ def read_yolo(
     if unlabelled := [Path(image).name for image, file in label_files.items() if not file]:
         data.notes.append(f"Images with no label file count as empty ({len(unlabelled)}): {some_of(unlabelled)}.")
     whole = all(entry.is_dir() for entry in entries)  # a list takes only some of a folder
-    spare = {file for folder in folders * whole for file in folder.glob("[!.]*.txt")} - set(label_files.values())
+    spare = {file for folder in folders * whole for file in folder.glob("[!.]*.[tT][xX][tT]")} - set(
+        label_files.values()
+    )
     if orphans := sorted(file.name for file in spare if file.name not in _NAME_LISTS):
         data.notes.append(f"Label files with no image are not scored ({len(orphans)}): {some_of(orphans)}.")
     return data
@@ -64,7 +67,7 @@ def read_yolo(
 
 def has_labels(folder: Path) -> bool:
     files = (file for file in find_files(str(folder.absolute())) if isinstance(file, str))
-    return any(place.is_file() for file in files for place in _label_places(Path(file)))
+    return any(_label_file(Path(file)) for file in files)
 
 
 def is_label_folder(folder: Path) -> bool:
@@ -84,6 +87,11 @@ def _pictures(entry: Path) -> Iterator[str | InputError]:
         else:  # CVAT's lists start each path with a folder "data" that it doesn't write
             without = file.source.replace(os.path.normpath(f"{home}/data"), home, 1)
             yield without if without != file.source and Path(without).is_file() else file
+
+
+def _label_file(image: Path) -> Path | None:
+    places = (place.with_suffix(suffix) for place in _label_places(image) for suffix in (".txt", ".TXT"))
+    return next(filter(Path.is_file, places), None)
 
 
 def _label_places(image: Path) -> Iterator[Path]:
@@ -116,7 +124,9 @@ def _image_ids(images: list[str]) -> list[int | str]:
 def _read_rows(file: Path, classes: int) -> dict[int, Array]:
     """By line number. A row that repeats another counts once, as in training."""
     rows: dict[bytes, tuple[int, Array]] = {}
-    for number, line in enumerate(read_text(file).split("\n"), start=1):
+    if len(lines := read_text(file).rstrip().split("\n", _MOST_LINES)) > _MOST_LINES:
+        raise InputError(str(file), f"it has over {_MOST_LINES:,} lines, the limit for one picture.")
+    for number, line in enumerate(lines, start=1):
         if words := line.partition("#")[0].split():
             try:
                 row = _checked(words, classes)
@@ -128,7 +138,8 @@ def _read_rows(file: Path, classes: int) -> dict[int, Array]:
 
 def _checked(words: list[str], classes: int) -> Array:
     try:
-        row = np.array(words, np.float32)
+        with np.errstate(over="ignore"):  # it is refused below, as out of range
+            row = np.array(words, np.float32)
     except ValueError:
         text = " ".join(words)[:60]
         raise ValueError(f"{text!r} is not numbers with spaces between them, such as 0 0.5 0.5 0.2 0.1.") from None

@@ -8,9 +8,11 @@ from typing import Any
 
 from foveate.backends import GpuTarget
 from foveate.errors import ModelError
-from foveate.spec import SPEC_KEY, HeadLayout, ModelSpec, frozen
+from foveate.spec import SPEC_KEY, HeadLayout, ModelSpec, frozen, require_small_metadata
 
 VERSION = 1
+
+_OWN_CRC = "header_crc32"  # the first files had none
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ class EngineFile:
 
 def pack(header: Header, plan: bytes) -> bytes:
     fields = {**asdict(header), "spec": header.spec.to_json(), "version": VERSION, "crc32": zlib.crc32(plan)}
-    text = json.dumps({SPEC_KEY: fields}).encode()
+    text = json.dumps({SPEC_KEY: {**fields, _OWN_CRC: _crc_of(fields)}}).encode()
+    require_small_metadata("header", len(text))
     return len(text).to_bytes(4, "little") + text + plan
 
 
@@ -57,6 +60,9 @@ def unpack(content: bytes) -> EngineFile:
     end = 4 + int.from_bytes(content[:4], "little")
     if content[4:5] != b"{":
         return EngineFile(content, None, {})
+    if end > len(content):
+        raise ModelError("its header is damaged or cut short. Copy or build it again.")
+    require_small_metadata("header", end - 4)
     try:
         metadata, plan = json.loads(content[4:end]), content[end:]
         if SPEC_KEY not in metadata:
@@ -64,10 +70,15 @@ def unpack(content: bytes) -> EngineFile:
         fields = frozen(metadata[SPEC_KEY])
         if fields["version"] > VERSION:
             raise ModelError(f"its header has format {fields['version']}, and this foveate reads up to {VERSION}.")
-        if fields["crc32"] != zlib.crc32(plan):
+        stated = fields.pop(_OWN_CRC, None)
+        if fields["crc32"] != zlib.crc32(plan) or stated not in (None, _crc_of(fields)):
             raise ModelError("it is damaged or cut short. Copy or build it again.")
-        spec, head = ModelSpec.from_json(fields["spec"]), fields["head"] and HeadLayout(**fields["head"])
-        header = Header(spec, head, fields["precision"], Platform(**fields["built_for"]))
+        head = None if fields["head"] is None else HeadLayout(**fields["head"])
+        header = Header(ModelSpec.from_json(fields["spec"]), head, fields["precision"], Platform(**fields["built_for"]))
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise ModelError(f"its header is damaged ({error!r}). Copy or build it again.") from error
     return EngineFile(plan, header, {})
+
+
+def _crc_of(fields: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(fields, sort_keys=True).encode())

@@ -26,7 +26,8 @@ def foreign_spec(engine: Engine, metadata: dict[str, Any], given: ModelSpec | No
         return _from_shapes(shapes, usual)
     entries = {key: value if isinstance(value, str) else repr(value) for key, value in metadata.items()}
     if isinstance(names := metadata.get("names"), dict):  # JSON has turned the ids into text
-        entries["names"] = repr({int(key) if key.isdecimal() else key: name for key, name in names.items()})
+        ids = {str(class_id): class_id for class_id in range(len(names))}
+        entries["names"] = repr({ids.get(key): name for key, name in names.items()})
     return describe(entries, shapes, usual)  # Ultralytics tunes for the size that it exported at
 
 
@@ -43,7 +44,7 @@ def _from_shapes(shapes: Shapes, size: Size) -> ModelSpec:
                 spec = ModelSpec(
                     "segment" if masks else "detect", names, size, "yolov8", strides[-1], source="a bare plan"
                 )
-                return spec if v8 else replace(spec, layout="yolov5", iou=0.45, keep_empty_masks=True)
+                return spec if v8 else replace(spec, layout="yolov5").with_yolov5_defaults()
     raise ModelError(
         f"it has no header, and its outputs {list(shapes)} don't say what they mean. "
         "Name the ONNX file that it was built from: --spec MODEL.onnx, or spec= in Python."

@@ -17,7 +17,7 @@ from foveate.graph.probe import probe
 from foveate.graph.survey import fixed_dimensions
 from foveate.heads.decoded import DecodedHeads
 from foveate.options import network_size
-from foveate.spec import SPEC_KEY, Layout, ModelSpec, Preprocessing
+from foveate.spec import SPEC_KEY, Layout, ModelSpec, Preprocessing, require_small_metadata
 
 _STRIDES = 32, 64, 128
 _IMAGENET = "--resize resize-crop --crop-fraction 0.875 --mean 0.485 0.456 0.406 --std 0.229 0.224 0.225"
@@ -65,9 +65,10 @@ def attach_spec(
     if task != "classify" and not fixed_size and spec.preprocessing.resize == "letterbox":
         spec = replace(spec, stride=_stride(graph, batch or 1, size))
     if spec.layout == "yolov5":
-        spec = replace(spec, iou=0.45, keep_empty_masks=True)
-    metadata = {entry.key: entry.value for entry in model.metadata_props}
-    onnx.helper.set_model_props(model, metadata | {SPEC_KEY: spec.to_json()})
+        spec = spec.with_yolov5_defaults()
+    metadata = {entry.key: entry.value for entry in model.metadata_props} | {SPEC_KEY: spec.to_json()}
+    require_small_metadata("spec", len(metadata[SPEC_KEY]))
+    onnx.helper.set_model_props(model, metadata)
     return bytes(model.SerializeToString())
 
 

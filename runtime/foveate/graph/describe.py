@@ -1,13 +1,24 @@
 """The spec of an ONNX file: our own, or one worked out from what Ultralytics and YOLOv5 write."""
 
 import ast
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from foveate.arrays import Floats, Size
 from foveate.errors import ModelError
 from foveate.heads.decoded import row_length
-from foveate.spec import CLASSIFIER_LAYOUTS, SPEC_KEY, Layout, ModelSpec, Preprocessing, Task
+from foveate.spec import (
+    CLASSIFIER_LAYOUTS,
+    MAX_CLASSES,
+    SPEC_KEY,
+    Layout,
+    ModelSpec,
+    Preprocessing,
+    Task,
+    require_small_metadata,
+)
 
 Shapes = Sequence[tuple[int, ...]]  # of the outputs, fewest axes first
 
@@ -15,6 +26,8 @@ _EXPORT_AGAIN = "Export its checkpoint with `foveate export`."
 _ATTACH = "Describe it once: foveate attach MODEL.onnx --names NAMES.txt -o OUT.onnx"
 _YOLOV5_CROP = Preprocessing("crop-resize", mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 _TASKS: dict[tuple[int, ...], Task] = {(2,): "classify", (3,): "detect", (3, 4): "segment"}  # by the outputs' ranks
+_TOKENS = re.compile(r"\w+|[^\w\s]")
+_MOST_TOKENS = 7 * MAX_CLASSES  # 12: 'class 12',
 
 
 def stated_size(metadata: Mapping[str, str]) -> Size | None:
@@ -83,17 +96,16 @@ def _stock_spec(metadata: Mapping[str, str], shapes: Shapes, size: Size | None) 
     preprocessing = Preprocessing()
     if task == "classify":
         preprocessing = Preprocessing("resize-crop") if ultralytics else _YOLOV5_CROP
-    return ModelSpec(
+    spec = ModelSpec(
         task,
         names,
         size or ((224, 224) if task == "classify" else (640, 640)),
         layouts[0],
         stride=_literal(metadata, "stride") or 32,
         preprocessing=preprocessing,
-        iou=0.7 if ultralytics else 0.45,
-        keep_empty_masks=not ultralytics,
         source="an Ultralytics export" if ultralytics else "a YOLOv5 or YOLOv9 export",
     )
+    return spec if ultralytics else spec.with_yolov5_defaults()
 
 
 def task_of(shapes: Shapes) -> Task | None:
@@ -110,15 +122,20 @@ def fits(layout: Layout, classes: int, shapes: Shapes) -> bool:
 
 
 def _literal(metadata: Mapping[str, str], key: str) -> Any:
+    text = metadata.get(key, "None")
+    require_small_metadata(f"metadata {key!r}", len(text))
+    if len(_TOKENS.findall(text)) > _MOST_TOKENS:  # Python's parser takes up to 1 kB for each
+        raise ModelError(f"its metadata {key!r} has more in it than {MAX_CLASSES:,} classes, the limit.")
     try:
-        return ast.literal_eval(metadata.get(key, "None"))
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError) as error:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, OverflowError, MemoryError, RecursionError) as error:
         raise ModelError(f"its metadata {key!r} is not a Python literal. {_EXPORT_AGAIN}") from error
 
 
 def _names(names: object) -> tuple[str, ...]:
     if isinstance(names, dict) and set(names) == set(range(len(names))):
-        return tuple(str(names[class_id]) for class_id in range(len(names)))
+        names = [names[class_id] for class_id in range(len(names))]
     if isinstance(names, list | tuple):
-        return tuple(map(str, names))
+        with suppress(ValueError):  # Python won't print a number of thousands of digits
+            return tuple(map(str, names))
     raise ModelError(f"its class names are neither a list nor numbered from 0. {_EXPORT_AGAIN}")

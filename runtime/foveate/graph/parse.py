@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import DecodeError, Message
+from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, numpy_helper
 
 from foveate.errors import ModelError
-from foveate.graph.network import subgraphs
+from foveate.graph.bounds import require_few_nodes, require_small_tensor
 
 PREFIX = "model/"
 
@@ -18,43 +19,52 @@ def parse(onnx_bytes: bytes, prefix: str = PREFIX) -> ModelProto:
         raise ModelError("it is a PyTorch checkpoint. Export it first: foveate export CHECKPOINT -o model.onnx")
     try:
         model = onnx.load_model_from_string(onnx_bytes)
-    except DecodeError:
-        model = ModelProto()
-    if not model.graph.node or not model.opset_import:
-        raise ModelError("it is not an ONNX file, or it is cut short. Copy or export it again.")
-
-    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
-    graphs = [model.graph, *subgraphs(nodes)]
-    nodes += [node for graph in graphs[1:] for node in graph.node]
-    for tensor in _tensors(graphs, nodes):
-        if tensor.data_location == TensorProto.EXTERNAL:  # loading those would let a model read any file
-            raise ModelError("its weights are in other files. Save it as one file: onnx.save(onnx.load(IN), OUT)")
-        if tensor.data_type == TensorProto.FLOAT16:
-            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
-    _widen_types(graphs, nodes)
+        if not (model.graph.node and model.graph.output and model.opset_import):
+            raise DecodeError
+        require_few_nodes(model)
+        for part in _parts(model):
+            _require_harmless(part)
+            _widen(part)
+    except (DecodeError, ValueError) as error:  # ValueError: a tensor's values don't fill its shape
+        raise ModelError("it is not an ONNX file, or it is damaged or cut short. Copy or export it again.") from error
     return onnx.compose.add_prefix(model, prefix, inplace=True)
 
 
-def _tensors(graphs: list[GraphProto], nodes: list[NodeProto]) -> Iterator[TensorProto]:
-    sparse = [tensor for graph in graphs for tensor in graph.sparse_initializer]
-    for graph in graphs:
-        yield from graph.initializer
-    for node in nodes:
-        for attribute in node.attribute:
-            yield from [attribute.t, *attribute.tensors]
-            sparse += [attribute.sparse_tensor, *attribute.sparse_tensors]
-    for tensor in sparse:
-        yield from (tensor.values, tensor.indices)
+def _parts(message: Message) -> Iterator[Message]:
+    """Every message inside it, by protobuf's own list of fields, so that no place for a tensor is overlooked."""
+    yield message
+    if isinstance(message, TensorProto):  # listing its fields would copy its values
+        return
+    for field, value in message.ListFields():
+        items = [value] if isinstance(value, Message | str | bytes) else value
+        if field.type == FieldDescriptor.TYPE_MESSAGE:
+            for item in items:
+                yield from _parts(item)
+        elif field.type == FieldDescriptor.TYPE_STRING and not all(isinstance(item, str) for item in items):
+            raise DecodeError  # protobuf hands over text that is not UTF-8 as bytes
 
 
-def _widen_types(graphs: list[GraphProto], nodes: list[NodeProto]) -> None:
+def _require_harmless(part: Message) -> None:
+    if isinstance(part, TensorProto):
+        if part.data_location == TensorProto.EXTERNAL or part.external_data:  # those would let a model read any file
+            raise ModelError("its weights are in other files. Save it as one file: onnx.save(onnx.load(IN), OUT)")
+        if not isinstance(part.name, str):
+            raise DecodeError
+        require_small_tensor(part.name, part.dims)
+    elif isinstance(part, SparseTensorProto):
+        require_small_tensor(part.values.name, part.dims)
+
+
+def _widen(part: Message) -> None:
     """A CPU computes in FP32, so a half-precision file's casts would only cost time and round its boxes."""
-    for graph in graphs:
-        del graph.value_info[:]
-        for value in (*graph.input, *graph.output):
+    if isinstance(part, TensorProto) and part.data_type == TensorProto.FLOAT16:
+        part.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(part).astype(np.float32), part.name))
+    elif isinstance(part, GraphProto):
+        del part.value_info[:]
+        for value in (*part.input, *part.output):
             if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
                 value.type.tensor_type.elem_type = TensorProto.FLOAT
-    for node in nodes:
-        for attribute in node.attribute:
-            if node.op_type == "Cast" and attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
+    elif isinstance(part, NodeProto) and part.op_type == "Cast":
+        for attribute in part.attribute:
+            if attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
                 attribute.i = TensorProto.FLOAT

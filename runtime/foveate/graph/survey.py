@@ -33,8 +33,8 @@ def survey(onnx_bytes: bytes, cut: bool = True) -> Survey:
     network = Network(model)
     batch, fixed_size = fixed_dimensions(network)
     size = fixed_size or stated_size(metadata)
-    if size and max(size) > MAX_SIDE:
-        raise ModelError(f"its input size is {size}, and foveate takes at most {MAX_SIDE} a side.")
+    if size and not all(0 < side <= MAX_SIDE for side in size):
+        raise ModelError(f"its input size is out of range: foveate takes at most {MAX_SIDE} pixels a side.")
     values = probe(network.model(network.outputs), (batch or 1, 3, *(size or (256, 256))))
     outputs = main_outputs(metadata, {name: array.shape for name, array in values.items()})
     spec = describe(metadata, [values[name].shape for name in outputs], size)
