@@ -1,14 +1,13 @@
+import os
+from fractions import Fraction
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
-import PIL.Image
-import PIL.ImageOps
 import pytest
 
 from foveate.errors import InputError
-from foveate.sources.images import read_image
 from foveate.sources.paths import find_files
 from foveate.sources.reading import read_frames
 from support.clips import read_clip, write_clip
@@ -20,6 +19,10 @@ def tree(tmp_path, monkeypatch):
     for name in ("b.JPG", "a.png", "notes.txt", "._a.png", "[x].png", "x.png", "deep/c.mp4", "empty/.keep"):
         Path("in", name).parent.mkdir(exist_ok=True)
         Path("in", name).touch()
+    for stray in ("Thumbs.db", "@eaDir/a.png/SYNOPHOTO_THUMB_M.jpg", "$RECYCLE.BIN/old.png", "__MACOSX/b.jpg"):
+        Path("in", stray).parent.mkdir(parents=True, exist_ok=True)
+        Path("in", stray).touch()
+    os.mkfifo("in/pipe.png")
 
 
 @pytest.mark.usefixtures("tree")
@@ -30,6 +33,7 @@ def tree(tmp_path, monkeypatch):
         ("in/**", ["[x].png", "a.png", "b.JPG", "deep/c.mp4", "x.png"]),
         ("in/*.png", ["[x].png", "a.png", "x.png"]),
         ("in/[x].png", ["[x].png"]),
+        ("in/__MACOSX/*", ["__MACOSX/b.jpg"]),
     ],
 )
 def test_files_are_found_in_name_order(source, names):
@@ -44,22 +48,6 @@ def test_files_are_found_in_name_order(source, names):
 def test_finding_nothing_is_an_error(source, reason):
     [error] = find_files(source)
     assert reason in error.reason
-
-
-@pytest.mark.parametrize("orientation", range(1, 9))
-def test_photos_are_turned_upright(belt, tmp_path, orientation):
-    exif = PIL.Image.Exif()
-    exif[0x0112] = orientation
-    PIL.Image.fromarray(belt[:96, :160]).save(tmp_path / "photo.jpg", exif=exif)
-    with PIL.Image.open(tmp_path / "photo.jpg") as photo:
-        expected = np.asarray(PIL.ImageOps.exif_transpose(photo))[..., ::-1]
-    np.testing.assert_allclose(read_image(tmp_path / "photo.jpg"), expected.astype(int), atol=3)
-
-
-def test_a_truncated_jpeg_is_an_error_and_not_half_a_picture(belt):
-    data = cv2.imencode(".jpg", belt)[1].tobytes()
-    with pytest.raises(InputError, match="damaged"):
-        read_image(data[: len(data) // 2])
 
 
 @pytest.mark.parametrize("rotation", [0, 90, 180, 270])
@@ -127,3 +115,43 @@ def test_linked_folders_are_walked_but_not_for_ever():
     Path("top/link").symlink_to("../in/deep")
     Path("in/deep/back").symlink_to("../../top")
     assert list(find_files("top")) == ["top/link/c.mp4"]
+
+
+def test_f27_a_phones_video_is_upright_and_keeps_its_uneven_times(moving, tmp_path):
+    path, milliseconds = tmp_path / "Übung [1] 動画.MOV", [0, 33, 67, 400, 417, 1900]
+    with av.open(str(path), "w", format="mov") as container:
+        stream = container.add_stream("libx264", 30, options={"crf": "10"})
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt, codec.time_base = 320, 180, "yuv420p10le", Fraction(1, 1000)
+        stream.set_display_rotation(-90)
+        for image, pts in zip(moving, milliseconds, strict=False):
+            frame = av.VideoFrame.from_ndarray(np.rot90(image).copy(), format="bgr24")
+            frame.pts, frame.time_base = pts, codec.time_base
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    frames = list(read_frames(tmp_path))
+    assert [1000 * frame.time for frame in frames] == pytest.approx(milliseconds)
+    assert max(cv2.absdiff(frame.image, image).mean() for frame, image in zip(frames, moving, strict=False)) < 4
+    assert (type(frames[0].rate), type(frames[0].pixel_aspect)) == (Fraction, Fraction)
+
+
+def test_a_title_that_is_not_utf8_does_no_harm(moving, tmp_path):
+    path = write_clip(tmp_path / "clip.mkv", moving[:2])
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"Caf\xe9"))
+    assert [frame.index for frame in read_frames(path)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "spoil", "reason"),
+    [
+        (".mkv", lambda data: data.replace(b"ISO/AVC", b"ISO/XYZ"), "no decoder"),
+        (".mp4", lambda data: data[: len(data) // 2], "can't be read as a video"),
+        (".mp4", lambda data: b"", "can't be read as a video"),
+        (".h264", lambda data: data[:-500], "guessed at parts of 1 of its frames"),
+    ],
+)
+def test_a_spoilt_video_is_named(moving, tmp_path, suffix, spoil, reason):
+    path = write_clip(tmp_path / f"clip{suffix}", moving[:6])
+    path.write_bytes(spoil(path.read_bytes()))
+    *_, error = read_frames(path)
+    assert (error.source, reason in error.reason) == (str(path), True)

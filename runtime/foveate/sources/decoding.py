@@ -24,6 +24,7 @@ COMMON_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
 FORMATS = (*COMMON_FORMATS, "PPM", "JPEG2000", "GIF", "AVIF")  # of Pillow's others, some start a program
 
 _JPEG_SCAN, _JPEG_END = b"\xff\xda", b"\xff\xd9"
+_PLANAR = 2  # a TIFF that holds all its red, then all its green
 _DAMAGED = "it is damaged or cut short"
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,8 @@ def decode(
         require_within(min(megapixels, IMAGE_MEGAPIXELS), (header.height, header.width), name)
         if header.format != "MPO" and getattr(header, "is_animated", False):  # an MPO is a photo and its previews
             log.warning("%s has several pages or frames, and only the first is read.", name)
+        if _is_deep_colour_tiff(header) and header.getexif().get(Base.PlanarConfiguration) == _PLANAR:
+            raise InputError(name, "it has 16-bit colour in separate planes, which can't be read. Save it interleaved.")
         file.seek(0)
         if not _suits_opencv(header, data := file.read()):
             del data
@@ -90,9 +93,13 @@ def _suits_opencv(header: PIL.Image.Image, data: bytes) -> bool:
         case "JPEG" | "MPO":  # OpenCV 4 makes up the rest of one whose last scan has no end
             return (end := data.rfind(_JPEG_END)) > 0 and data.find(_JPEG_SCAN, end) < 0
         case "TIFF":  # it darkens transparent pixels
-            return header.mode.startswith("RGB") and 16 in header.getexif()[Base.BitsPerSample]
+            return _is_deep_colour_tiff(header)
         case _:  # it ignores the orientation of WebP and AVIF
             return header.format in ("PNG", "BMP", "PPM", "JPEG2000")
+
+
+def _is_deep_colour_tiff(header: PIL.Image.Image) -> bool:
+    return header.format == "TIFF" and header.mode.startswith("RGB") and 16 in header.getexif()[Base.BitsPerSample]
 
 
 def _by_pillow(picture: PIL.Image.Image, name: str, bit_depth: int | None) -> Image:
@@ -116,9 +123,9 @@ def _blaming(name: str) -> Iterator[None]:
         raise
     except PIL.Image.DecompressionBombError as error:
         raise TooLarge(name, f"it is over {IMAGE_MEGAPIXELS} megapixels. Scale it down.") from error
-    except MemoryError as error:
+    except (MemoryError, cv2.error) as error:
+        if isinstance(error, cv2.error) and error.code != cv2.Error.StsNoMem:
+            raise InputError(name, f"OpenCV refused to decode it ({error.err}).") from error
         raise TooLarge(name, "there is too little memory to decode it. Scale it down.") from error
-    except cv2.error as error:
-        raise InputError(name, f"OpenCV refused to decode it ({error.err}).") from error
     except Exception as error:  # a damaged file can make Pillow raise anything
         raise InputError(name, f"{_DAMAGED} ({error}). Get a whole copy.") from error

@@ -15,6 +15,7 @@ from av.video.reformatter import VideoReformatter
 from foveate.arrays import Image
 from foveate.errors import InputError
 from foveate.sources.addresses import Address
+from foveate.sources.containers import PIXEL_LIMIT, open_container
 from foveate.sources.feed import Convert, Packet
 from foveate.sources.images import read_image
 
@@ -40,7 +41,7 @@ log = logging.getLogger(__name__)
 def network_packets(address: Address, timeout: float, nvdec: int | None) -> Generator[Packet, None, None]:
     silent = f"it sent no video for {timeout:g} s."
     try:
-        with av.open(address.target, container_options=_OPTIONS, timeout=timeout, metadata_errors="ignore") as stream:
+        with open_container(address.target, _OPTIONS, timeout) as stream:
             if reason := _why_unusable(stream):
                 raise InputError(address.shown, reason)
             yield from _video_packets(stream, timeout, nvdec)
@@ -101,6 +102,7 @@ class Decoder:
     def __init__(self, codec: av.VideoCodecContext) -> None:
         self._codec, self._converter = codec, VideoReformatter()
         codec.thread_count = 1  # cameras run side by side already, and frame threads would add delay
+        codec.options = dict(PIXEL_LIMIT)
 
     def decode(self, packet: "av.Packet[Any]", after_gap: bool) -> list[Convert]:
         if after_gap:
