@@ -1,7 +1,9 @@
 """MQTT, through paho. The courier's thread drives the client, so there is one place where it waits and retries."""
 
 import hashlib
+import selectors
 import socket
+import ssl
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -20,6 +22,7 @@ except ImportError as error:
     raise FoveateError(f"MQTT needs paho-mqtt 2 ({error}). In foveate's folder: pip install '.[serve]'") from error
 
 _KEEPALIVE = 15  # seconds; the broker publishes our will after one and a half of these in silence
+_LOST = "the connection was lost"
 _MOST_HANG_UPS = 3
 _PATIENCE = 10.0  # seconds to wait for the broker's next answer
 
@@ -101,8 +104,15 @@ class Mqtt:
 
 
 def _serve(client: Client, seconds: float) -> None:
-    if client.loop(seconds):
-        raise ConnectionError("the connection was lost")
+    """In place of paho's `loop`, which listens on a port for a moment, and fails once 1024 files are open."""
+    if not isinstance(connection := client.socket(), socket.socket):
+        raise ConnectionError(_LOST)
+    has_decrypted = isinstance(connection, ssl.SSLSocket) and connection.pending()
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection, selectors.EVENT_READ | selectors.EVENT_WRITE * client.want_write())
+        selector.select(0 if has_decrypted else seconds)
+    if client.loop_read() or client.loop_write() or client.loop_misc():  # none of them blocks
+        raise ConnectionError(_LOST)
 
 
 def _serve_until(client: Client, done: Callable[[], bool]) -> None:
