@@ -11,7 +11,7 @@ from torch import nn
 from foveate.agreement.report import Report
 from foveate.arrays import Size
 from foveate.errors import ExportError, OptionError
-from foveate.files import save
+from foveate.files import refuse_replacing, require_writable, save
 from foveate.graph.specialise import specialise
 from foveate.sources.probes import check_pictures
 from foveate.sources.reading import Source as Pictures
@@ -45,7 +45,7 @@ def export_checkpoint(
     check: Pictures | None = None,
 ) -> Report:
     """Export a YOLO checkpoint, or a model named as "timm:resnet18". The arguments are those of `foveate export`."""
-    destination = _destination(path)
+    destination = _destination(path, checkpoint, weights)
     source = open_source(os.fspath(checkpoint), imgsz, head, _optional(repo), _optional(weights), trust)
     if names is not None:
         source = _renamed(source, tuple(names))
@@ -55,6 +55,7 @@ def export_checkpoint(
 
 
 def export_source(source: Source, path: Path, pictures: Pictures | None = None) -> Report:
+    require_writable(path)
     onnx_bytes = trace(source)
     plan = specialise(onnx_bytes)  # not through the cache: a failed export must leave nothing behind
     report = check(source, plan, check_pictures(pictures))
@@ -76,7 +77,8 @@ def _optional(path: AnyPath | None) -> Path | None:
     return None if path is None else Path(path)
 
 
-def _destination(path: AnyPath) -> Path:
+def _destination(path: AnyPath, *inputs: AnyPath | None) -> Path:
     if Path(path).suffix.lower() != ".onnx":
         raise OptionError(f"The output must be an .onnx file, not {path}.")
+    refuse_replacing(Path(path), inputs)
     return Path(path)

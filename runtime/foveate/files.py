@@ -1,26 +1,79 @@
-"""Writing files that are either whole or absent."""
+"""Writing files so that each is whole or absent, and grows only by whole pieces."""
 
+import errno
 import os
+import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 from typing import BinaryIO
 
-from foveate.errors import OutputError
+from foveate.errors import OptionError, OutputError
+
+Identity = tuple[int, int]  # the same for every name and link of one file
+
+_DRAFTS = f".{'[0-9a-f]' * 16}.part"
+_ABANDONED_AFTER = 24 * 3600  # seconds
+_DESCRIPTORS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
+
+
+def save(path: Path, content: bytes, durable: bool = True) -> None:
+    with writing(path):
+        if not path.parent.is_dir():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path, durable) as file:
+            file.write(content)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` only if the block ends without an error."""
-    draft = path.with_name(f".{os.urandom(8).hex()}.part")
+def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` only if the block ends without an error.
+
+    A `durable` one is whole after a power cut too. That waits for the disk, so it is not for a file of every frame.
+    """
+    if is_stream(path):  # renaming would put a plain file in the place of /dev/null
+        with path.open("ab") as file:
+            yield file
+        return
+    if durable:
+        remove_abandoned_drafts(path.parent)
+    draft = draft_in(path.parent)
     try:
         with draft.open("xb") as file:
             yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+
+
+def append_whole(file: FileIO, content: bytes) -> None:
+    """If the disk fills, the file stays as it was."""
+    size, rest = file.seek(0, os.SEEK_END), memoryview(content)
+    try:
+        while rest:
+            rest = rest[file.write(rest) :]
+    except BaseException:
+        file.truncate(size)
+        raise
+
+
+def draft_in(folder: Path) -> Path:
+    return folder / f".{os.urandom(8).hex()}.part"
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    """Those that `kill -9` or a power cut left. A recent one may belong to a run that is still going."""
+    for draft in folder.glob(_DRAFTS):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER:
+                (shutil.rmtree if draft.is_dir() else os.unlink)(draft)
 
 
 @contextmanager
@@ -34,16 +87,39 @@ def writing(name: object) -> Iterator[None]:
         raise OutputError(f"Can't write {name}: {error.strerror}.") from error
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe or a device, or a name such as /dev/stdout for a file that is open already."""
+    return path.exists() and not path.is_dir() and (path.parent in _DESCRIPTORS or not path.is_file())
+
+
 def require_writable(path: Path) -> None:
     """Fail now, and not after minutes of work."""
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path.parent).close()
-
-
-def save(path: Path, content: bytes) -> None:
-    with writing(path):
-        if not path.parent.is_dir():
+        if path.is_dir():
+            raise OSError(errno.EISDIR, "it is a folder. Name a file")
+        if not is_stream(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            file.write(content)
+            tempfile.TemporaryFile(dir=path.parent).close()
+
+
+def refuse_replacing(output: str | Path, inputs: Iterable[str | os.PathLike[str] | None]) -> None:
+    if (ours := identity(output)) and ours in map(identity, filter(None, inputs)):
+        raise OptionError(f"The output {output} is also an input. Write to somewhere outside them.")
+
+
+def refuse_replacing_other_kind(output: Path, *starts: bytes) -> None:
+    """An earlier result begins with one of `starts`. Anything else is a slip, or an input under another name."""
+    with writing(output):
+        if not output.is_file() or is_stream(output):
+            return
+        with output.open("rb") as file:
+            first = file.read(max(map(len, starts)))
+    if not any(start.startswith(first[: len(start)]) for start in starts):
+        raise OptionError(f"The output {output} would replace a file that is not an earlier result. Name another.")
+
+
+def identity(path: str | os.PathLike[str]) -> Identity | None:
+    with suppress(OSError):
+        status = os.stat(path)  # noqa: PTH116 (Path("") would be the working folder)
+        return status.st_dev, status.st_ino
+    return None

@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 import pytest
 
-from foveate import ModelError
+from foveate import ModelError, OutputError
 from foveate.demo.bundled import bundled_model
 from foveate.demo.conveyor import NAMES
 from foveate.pipelines.host import HostPipeline
@@ -146,3 +146,17 @@ def test_no_file_of_the_users_is_replaced_or_aged_out(run, tmp_path, stream):
     for status in ("cameras.yaml", "out.jsonl"):
         run("watch", "--config", write_config(tmp_path, {"a": str(stream)}, {"status": status}), status=2)
     assert (mine.read_text(), recording.exists()) == ('{"mine": 1}\n', True)
+    config = write_config(tmp_path, {"a": str(stream)}, {"status": "mine.jsonl"})
+    assert "not an earlier result" in run("watch", "--config", config, status=2).stderr
+
+
+def test_the_last_status_tells_how_the_outputs_ended(run, tmp_path, stream, monkeypatch):
+    def fail(clips):
+        time.sleep(0.2)
+        raise OutputError("The disk is full.")
+
+    monkeypatch.setattr(Clips, "write", lambda clips, views: None)
+    monkeypatch.setattr(Clips, "close", fail)
+    run("watch", "--config", write_config(tmp_path, {"a": str(stream)}, {"video": "video"}), "--imgsz", 96)
+    [status] = read_lines(tmp_path / "status.json")
+    assert status["outputs"]["video"] == {"error": "The disk is full.", "waiting": 0, "dropped": 0}

@@ -15,6 +15,7 @@ from foveate.loading import load
 from foveate.model import Model
 from foveate.results import Detections
 from foveate.sources.reading import first_frames
+from foveate.tables import table
 
 _MOST_FRAMES_HELD = 50
 
@@ -38,11 +39,13 @@ def bench(model: str, source: str | None, runs: int, **settings: Any) -> None:
 
     which = f"{runs} frames (the first {size_text(size)}, seen at {size_text(loaded.input_size(size))})"
     click.echo(which if loaded.spec.task == "classify" else f"{which}, {objects / runs:.1f} objects in each")
-    click.echo(f"{'ms':<14}{'mean':>8}{'p50':>8}{'p99':>8}{'max':>8}")
-    for stage, times in stages.items():
-        figures = np.mean(times), *np.percentile(times, [50, 99]), np.max(times)
-        click.echo(f"{stage:<14}" + "".join(f"{1000 * figure:8.2f}" for figure in figures))
+    click.echo(table(("ms", "mean", "p50", "p99", "max"), (_row(stage, times) for stage, times in stages.items())))
     click.echo(f"{1 / np.mean(stages['total']):.1f} frames a second")
+
+
+def _row(stage: str, times: list[float]) -> list[str]:
+    figures = np.mean(times), *np.percentile(times, [50, 99]), np.max(times)
+    return [stage, *(f"{1000 * figure:.2f}" for figure in figures)]
 
 
 def _time_frame(model: Model, image: Image, stages: dict[str, list[float]]) -> int:

@@ -1,14 +1,13 @@
 """foveate compare"""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from foveate.backends import BACKENDS, PRECISIONS
 from foveate.cli.counting import counting
+from foveate.cli.reports import check_json, write_json
 from foveate.cli.shared import model_options, parse_size, show_fields
-from foveate.cli.val import check_output, write_json
 from foveate.engines import is_engine_file
 from foveate.errors import AccuracyError
 from foveate.evaluation import comparing
@@ -33,8 +32,8 @@ def compare(a: str, b: str, images: tuple[str, ...], json_path: str | None, limi
 
     The exit status is 0 if they agree, 3 if they differ, and 1 if neither found anything to compare.
     """
-    if json_path and json_path != "-":
-        check_output(Path(json_path), [a, b, *images])
+    if json_path:
+        check_json(json_path, [a, b, *images, settings["spec"]])
     for_b = {name: value for name in _FOR_B if (value := settings.pop(f"b_{name}"))}
     model_a, model_b = (
         load(path, **{**given, "spec": given["spec"] if is_engine_file(path) else None})

@@ -12,11 +12,12 @@ from foveate.cli.shared import model_options
 from foveate.demo.bundled import bundled_model
 from foveate.demo.conveyor import NAMES, clip
 from foveate.demo.counting import BeltCount, TrueCount
-from foveate.files import writing
+from foveate.errors import OptionError
 from foveate.loading import load
 from foveate.sinks import Sink
 from foveate.sinks.annotated import Annotated
 from foveate.sinks.records import JsonLines
+from foveate.tables import table
 from foveate.tracking.videos import VideoTracker
 
 _SIZE, _RATE = (540, 960), Fraction(30)
@@ -32,19 +33,18 @@ def demo(save: Path, frames: int, **settings: Any) -> None:
 
     model = load(bundled_model(), **settings)
     video, annotated, records = save / "conveyor.mp4", save / "conveyor-annotated.mp4", save / "conveyor.jsonl"
+    if video.exists() and not records.exists():
+        raise OptionError(f"{video} is not from an earlier demo, and would be replaced. Give --save another folder.")
+    sinks: list[Sink] = [JsonLines(str(records)), Annotated(lambda _: annotated)]
     click.echo(f"Generating {frames} frames of nuts, washers and bolts...", err=True)
-    with writing(save):
-        save.mkdir(parents=True, exist_ok=True)
     truth, ours, tracker = TrueCount(), BeltCount(), VideoTracker(model.spec, model.options)
     with closing(VideoWriter(video, _SIZE, _RATE)) as writer:
         for index, scene in enumerate(clip(1, frames, _SIZE)):
             writer.write(scene.image, float(index / _RATE))
             truth.update(scene)
-    sinks: list[Sink] = [JsonLines(str(records)), Annotated(lambda _: annotated)]
     if run_files(model, [str(video)], sinks, [tracker.update, ours.update], tracker.thresholds):
         raise click.ClickException("The clip could not be read back. `foveate doctor` may say why.")
-    click.echo(f"{'Over the line':<15}{'counted':>9}{'true':>6}")
-    for name in NAMES:
-        click.echo(f"{name:<15}{ours.totals[name]:>9}{truth.totals[name]:>6}")
-    click.echo(f"{'all':<15}{ours.totals.total():>9}{truth.totals.total():>6}")
+    rows = [(name, str(ours.totals[name]), str(truth.totals[name])) for name in NAMES]
+    rows += [("all", str(ours.totals.total()), str(truth.totals.total()))]
+    click.echo(table(("Over the line", "counted", "true"), rows))
     click.echo(f"Annotated video: {annotated}\nJSON lines:      {records}\nThe model:       {bundled_model()}")

@@ -1,6 +1,7 @@
 """The command group, and how errors become messages and exit statuses."""
 
 import logging
+import os
 import signal
 import sys
 from importlib import import_module
@@ -50,10 +51,23 @@ class _Commands(click.Group):
             raise _Worse(str(error)) from error
         except FoveateError as error:
             raise click.ClickException(str(error)) from error  # exit status 1
-        except BrokenPipeError:  # click ends quietly
-            raise
+
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115, PTH123 (we were started without one)
+        try:
+            return super().main(*arguments, **settings)
         except OSError as error:  # such as a full disk behind standard output
-            raise click.ClickException(str(error)) from error
+            sys.exit(f"Error: {error}")
+        finally:
+            _settle_stdout()
+
+
+def _settle_stdout() -> None:
+    """What it could not take has been reported. Python would try that again at its exit, and complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class _ToStderr(logging.Handler):

@@ -1,28 +1,28 @@
-"""The folders that `predict` fills, in which it writes over nothing but its own earlier results."""
+"""Checks that a command writes over nothing but its own earlier results."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from foveate.errors import OptionError
+from foveate.files import Identity, identity, is_stream, refuse_replacing
 from foveate.sinks.annotated import annotated_name
 from foveate.sinks.labels import label_name
 from foveate.sinks.places import Places
 from foveate.sources.archive import Input, find_inputs
 from foveate.sources.paths import is_media
 
-Identity = tuple[int, int]  # the same for every name and link of one file
-
 
 class Folders:
-    """Those that were asked for, each with a place for every input."""
+    """Those that `predict` was asked to fill, each with a place for every input."""
 
     def __init__(self, pictures: Path | None, labels: Path | None, crops: Path | None, cutouts: Path | None) -> None:
+        if pictures and any(os.path.realpath(pictures) == os.path.realpath(it) for it in (crops, cutouts) if it):
+            raise OptionError(f"In {pictures}, a crop could replace an annotated picture. Give crops their own folder.")
         self.pictures = Places(pictures, annotated_name) if pictures else None
-        self.labels, self.crops, self.cutouts = (
-            Places(folder, label_name) if folder else None for folder in (labels, crops, cutouts)
-        )
+        self.labels = Places(labels, label_name, self.pictures) if labels else None
+        self.crops, self.cutouts = (Places(folder, label_name) if folder else None for folder in (crops, cutouts))
         self._all = [places for places in (self.pictures, self.labels, self.crops, self.cutouts) if places]
         self._used = [places for places in self._all if _holds_files(places.folder)]
 
@@ -42,28 +42,54 @@ class Folders:
         """
         of_objects = _prefixes(places for places in self._used if places in (self.crops, self.cutouts))
         of_frames = [places for places in self._used if places in (self.pictures, self.labels)]
-        inputs, folders, existing = set(map(_identity, sources)), set[Identity | None](), list[Path]()
+        inputs, folders, existing = set(map(identity, sources)), set[Identity | None](), list[Path]()
         for file in self.inputs(sources) if self._used else ():
             if of_objects and os.path.realpath(file.path).startswith(of_objects):
                 raise OptionError(f"The folder for crops holds the input {file.path}. Save to one outside the inputs.")
             if not file.error:
-                inputs.add(_identity(file.path))
-                folders.add(_identity(Path(file.path).parent))
+                inputs.add(identity(file.path))
+                folders.add(identity(Path(file.path).parent))
                 existing += filter(Path.exists, [places[file.path] for places in of_frames])
         for path in existing:
-            if _identity(path) in inputs:
+            if identity(path) in inputs:
                 raise OptionError(f"The output {path} is also an input. Write to somewhere outside them.")
-            if _identity(path.parent) in folders:
+            if identity(path.parent) in folders:
                 raise OptionError(
                     f"Saving would replace {path}, which lies beside an input. Save to a folder of its own."
                 )
 
+    def refuse_replacing_true_labels(self, files: Iterable[Input]) -> None:
+        """Those that the training code would read for these inputs may have been drawn by hand."""
+        if not self.labels or self.labels not in self._used:
+            return
+        from foveate.datasets.yolo import _label_places as label_candidates  # most runs never need it
 
-def refuse_json_over(json_path: str, inputs: Iterable[str]) -> None:
+        for file in files:
+            ours = None if file.error else identity(path := self.labels[file.path])
+            if ours and ours in map(identity, label_candidates(Path(file.path).absolute())):
+                raise OptionError(
+                    f"Saving would replace {path}, the data set's own labels for {file.path}. "
+                    "Save to another folder, or delete them first."
+                )
+
+
+def refuse_clashes(files: Mapping[str, str | Path | None], labels: Path | None) -> None:
+    """`files` are a run's outputs, by their options. `labels` is its folder of label files."""
+    options: dict[Path, str] = {}
+    for option, file in files.items():
+        if not file or file == "-" or is_stream(Path(file)):
+            continue
+        path = Path(os.path.realpath(file))
+        if (other := options.setdefault(path, option)) != option:
+            raise OptionError(f"{other} and {option} name the same file. Give each its own.")
+        if labels and path.suffix == ".txt" and path.is_relative_to(os.path.realpath(labels)):
+            raise OptionError(f"{option} {file} could be replaced by a label file. Give it a .json name.")
+
+
+def refuse_json_over(json_path: str, inputs: Iterable[str | None]) -> None:
     if is_media(json_path):
         raise OptionError(f"--json {json_path} would put JSON in a picture or video file. Give it a .jsonl name.")
-    if (identity := _identity(json_path)) and identity in map(_identity, inputs):
-        raise OptionError(f"The output {json_path} is also an input. Write to somewhere outside them.")
+    refuse_replacing(json_path, inputs)
 
 
 def _holds_files(folder: Path) -> bool:
@@ -73,11 +99,4 @@ def _holds_files(folder: Path) -> bool:
 
 
 def _prefixes(all_places: Iterable[Places]) -> tuple[str, ...]:
-    return tuple(f"{places.folder.resolve()}{os.sep}" for places in all_places)
-
-
-def _identity(path: str | Path) -> Identity | None:
-    with suppress(OSError):
-        status = os.stat(path)  # noqa: PTH116 (Path("") would be the working folder)
-        return status.st_dev, status.st_ino
-    return None
+    return tuple(f"{os.path.realpath(places.folder)}{os.sep}" for places in all_places)

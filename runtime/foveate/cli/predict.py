@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import click
 
-from foveate.cli.outputs import Folders, refuse_json_over
+from foveate.cli.outputs import Folders, refuse_clashes, refuse_json_over
 from foveate.cli.progress import Step, run_files, show
 from foveate.cli.shared import model_options, shard_option
 from foveate.errors import OptionError
@@ -69,9 +69,12 @@ def predict(
     if resume and json_path in (None, "-"):
         raise OptionError("--resume reads what is done from --json FILE. Add that.")
     if json_path:
-        refuse_json_over(json_path, [model, *sources, *filter(None, [classify, settings["spec"]])])
+        refuse_json_over(json_path, [model, *sources, classify, settings["spec"]])
+    refuse_clashes({"--json": json_path}, save_txt)
     folders = Folders(save, save_txt, save_crops, save_cutouts)
     folders.refuse_replacing_originals(sources)
+    if not resume:  # or else they are this job's own
+        folders.refuse_replacing_true_labels(file for file in folders.inputs(sources) if file.in_shard(*shard))
 
     steps = [_second_stage(classify, margin, settings)] if classify else []
     loaded = load(model, **settings)

@@ -1,6 +1,5 @@
 """foveate val"""
 
-import json
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +12,8 @@ from foveate.arrays import size_text
 from foveate.cli.counting import counting
 from foveate.cli.export import exporter
 from foveate.cli.names import names_option
-from foveate.cli.outputs import refuse_json_over
+from foveate.cli.outputs import refuse_clashes
+from foveate.cli.reports import check_json, write_json
 from foveate.cli.shared import model_options, with_options
 from foveate.datasets import open_data
 from foveate.engines import is_engine_file
@@ -21,9 +21,8 @@ from foveate.errors import AccuracyError, OptionError
 from foveate.evaluation.baseline import changes, read_report, require_same_settings
 from foveate.evaluation.result import Evaluation, Figures
 from foveate.evaluation.running import Exam, load_for
-from foveate.evaluation.saving import refuse_replacing_labels
 from foveate.evaluation.settings import MethodName, Settings
-from foveate.files import require_writable, save
+from foveate.files import refuse_replacing, require_writable
 from foveate.loading import is_remote
 from foveate.model import Model
 from foveate.options import Overrides
@@ -94,9 +93,14 @@ def val(
         raise OptionError("--rect-batch sizes rectangular batches. Add --rect.")
     if save_conf and not save_txt:
         raise OptionError("--save-conf shapes label files. Add --save-txt FOLDER.")
-    inputs = [model, str(data), *filter(None, [baseline, settings["spec"]])]
-    json_file = Path(json_path) if json_path and json_path != "-" else None
-    _check_outputs(json_file, save_json, report, inputs)
+    inputs = [model, str(data), baseline, settings["spec"]]
+    page = report and report / "index.html"
+    refuse_clashes({"--json": json_path, "--save-json": save_json, "--report": page}, save_txt)
+    for path in filter(None, [json_path, save_json]):
+        check_json(str(path), inputs)
+    if page:
+        refuse_replacing(page, inputs)
+        require_writable(page)
     earlier = read_report(Path(baseline)) if baseline and baseline.lower().endswith(".json") else None
 
     given: Any = {name: settings.pop(name) for name in Overrides.__annotations__}
@@ -124,27 +128,6 @@ def val(
         write_json(json_path, figures)
     if failures:
         raise AccuracyError(f"{model} is worse than {baseline}: {', and '.join(failures)}.")
-
-
-def write_json(path: str, figures: Figures) -> None:
-    text = json.dumps(figures, indent=1, allow_nan=False)
-    if path == "-":
-        click.echo(text)
-    else:
-        save(Path(path), f"{text}\n".encode())
-
-
-def check_output(path: Path, inputs: list[str]) -> None:
-    refuse_json_over(str(path), inputs)
-    refuse_replacing_labels(path)
-    require_writable(path)
-
-
-def _check_outputs(figures: Path | None, detections: Path | None, report: Path | None, inputs: list[str]) -> None:
-    if figures and detections and figures.resolve() == detections.resolve():
-        raise OptionError("--json and --save-json name the same file. Give each its own.")
-    for path in filter(None, [figures, detections, report and report / "index.html"]):
-        check_output(path, inputs)
 
 
 def _measure_baseline(path: str, exam: Exam, model: Model, settings: dict[str, Any]) -> Figures:

@@ -8,6 +8,7 @@ from foveate.sources.frame import Frame
 from foveate.tracking import Counter, Line
 
 _MIDDLE = 0.5
+_CLEAR = 0.25  # of a part's shorter side: until its centre is this far past, it is still on the line
 
 
 class BeltCount:
@@ -24,16 +25,17 @@ class BeltCount:
 
 
 class TrueCount:
-    """The parts whose centre has been on both sides."""
+    """The parts whose centre has been before the line, and then clear of it."""
 
     def __init__(self) -> None:
         self.totals = collections.Counter[str]()
         self._coming: set[int] = set()
 
     def update(self, scene: Scene) -> None:
-        before = scene.xyxy[:, [0, 2]].mean(axis=1) < _MIDDLE * scene.image.shape[1]
-        self._coming.update(scene.part_ids[before].tolist())
-        for part_id, class_id in zip(scene.part_ids[~before].tolist(), scene.class_ids[~before].tolist(), strict=True):
+        past = scene.xyxy[:, [0, 2]].mean(axis=1) - _MIDDLE * scene.image.shape[1]
+        clear = past >= _CLEAR * (scene.xyxy[:, 2:] - scene.xyxy[:, :2]).min(axis=1)
+        self._coming.update(scene.part_ids[past < 0].tolist())
+        for part_id, class_id in zip(scene.part_ids[clear].tolist(), scene.class_ids[clear].tolist(), strict=True):
             if part_id in self._coming:
                 self._coming.remove(part_id)
                 self.totals[NAMES[class_id]] += 1

@@ -8,7 +8,7 @@ import cv2
 
 from foveate.arrays import Image
 from foveate.errors import InputError, OutputError
-from foveate.files import save, writing
+from foveate.files import save
 from foveate.results import Result
 from foveate.sources.frame import Frame
 from foveate.sources.paths import is_video
@@ -29,7 +29,7 @@ def save_picture(path: Path, image: Image) -> None:
     encoded, data = cv2.imencode(path.suffix, image)
     if not encoded:
         raise OutputError(f"Can't write {path}: the picture is too large for that format.")
-    save(path, data.tobytes())
+    save(path, data.tobytes(), durable=False)
 
 
 class Annotated:
@@ -50,8 +50,6 @@ class Annotated:
         if self._video is None:
             from foveate.sinks.video import VideoWriter  # FFmpeg is slow to load
 
-            with writing(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
             self._video = VideoWriter(path, (image.shape[0], image.shape[1]), frame.rate, frame.pixel_aspect)
         self._video.write(image, frame.time)
 

@@ -64,7 +64,7 @@ class Labels:
         else:
             text = "".join(label_lines(result, (frame.image.shape[0], frame.image.shape[1]), self._style))
             self._tell_what_is_lost(frame, result)
-        save(label_path(self._places, frame), text.encode())
+        save(label_path(self._places, frame), text.encode(), durable=False)
 
     def unreadable(self, error: InputError) -> None:
         """There is nothing to label."""

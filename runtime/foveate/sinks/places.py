@@ -1,17 +1,23 @@
 """Where each input's output goes."""
 
+import os
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
 
 class Places:
-    """A distinct path in `folder` for each file, keeping its subfolders. Files with the same name are numbered."""
+    """A distinct path in `folder` for each file, keeping its subfolders. Files with the same name are numbered.
 
-    def __init__(self, folder: Path, rename: Callable[[Path], Path]) -> None:
+    If it shares its folder with `neighbour`, no name is given out by both.
+    """
+
+    def __init__(self, folder: Path, rename: Callable[[Path], Path], neighbour: "Places | None" = None) -> None:
         self.folder, self._rename = folder, rename
         self._names: dict[str, str] = {}  # by file
         self._numbers: dict[str, count[int]] = {}  # by name as a case-blind file system sees it
+        if neighbour and os.path.realpath(neighbour.folder) == os.path.realpath(folder):
+            self._numbers = neighbour._numbers
 
     def assign(self, file: str, name: Path) -> None:
         if file in self._names:

@@ -3,12 +3,14 @@
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
+from io import FileIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from foveate.errors import InputError, OutputError
-from foveate.files import writing
+from foveate.files import append_whole, is_stream, refuse_replacing_other_kind, writing
 from foveate.results import Result
 from foveate.sources.frame import Frame
 from foveate.sources.paths import is_video
@@ -29,7 +31,7 @@ def encoded(record: Record) -> bytes:
 
 
 class JsonLines:
-    """To a file, or to standard output for "-". Each line is flushed, so a reader can follow it.
+    """To a file, or to standard output for "-". Each line is written at once and whole, so a reader can follow it.
 
     `resuming` are the inputs of a run that carries on an earlier one. The file then keeps what that finished, and
     `has` says which inputs those are.
@@ -38,14 +40,20 @@ class JsonLines:
     def __init__(self, path: str, resuming: Iterable[str] | None = None) -> None:
         self._path, self._finished = path, set[str]()
         self._file: BinaryIO = sys.stdout.buffer
+        self._append: Callable[[bytes], None] = self._send
         if path == "-":
             return
         with writing(path):
+            if is_stream(Path(path)):
+                self._file = Path(path).open("ab")  # noqa: SIM115 (closed in `close`)
+                return
+            if resuming is None:
+                refuse_replacing_other_kind(Path(path), _START)
             Path(path).parent.mkdir(parents=True, exist_ok=True)
-            self._file = Path(path).open("ab")  # noqa: SIM115 (closed in `close`)
-            if Path(path).is_file():  # and not a pipe or a device
-                self._lock()
-                self._file.truncate(0 if resuming is None else self._read_finished(resuming))
+            self._file = FileIO(path, "a")
+            self._append = partial(append_whole, self._file)
+            self._lock()
+            self._file.truncate(0 if resuming is None else self._read_finished(resuming))
 
     def has(self, source: str) -> bool:
         return os.path.abspath(source) in self._finished  # noqa: PTH100 (links stay as they are)
@@ -62,9 +70,12 @@ class JsonLines:
                 self._file.close()
 
     def _line(self, record: Record) -> None:
-        with writing(self._path):
-            self._file.write(encoded(record) + b"\n")
-            self._file.flush()
+        with writing("to standard output" if self._path == "-" else self._path):
+            self._append(encoded(record) + b"\n")
+
+    def _send(self, line: bytes) -> None:
+        self._file.write(line)
+        self._file.flush()
 
     def _lock(self) -> None:
         if os.name == "posix":

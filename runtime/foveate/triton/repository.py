@@ -2,20 +2,20 @@
 
 import json
 import logging
-import os
 import shutil
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from foveate.errors import OptionError, OutputError
-from foveate.files import save, writing
+from foveate.files import draft_in, remove_abandoned_drafts, save, writing
 from foveate.spec import frozen
 from foveate.triton.address import NAME
 from foveate.triton.wire import INPUTS, OUTPUTS
 
-_SETTINGS = "load.json"
+_CONFIG, _SETTINGS = "config.pbtxt", "load.json"
 _MARK = "# Written by `foveate triton`, which leaves it alone once you edit it."
 _LEAST_BATCH = 8
 
@@ -42,17 +42,23 @@ def add_version(repository: Path, name: str, model: Path, settings: Mapping[str,
         files["spec"] = Path(settings["spec"])
     copies = {key: f"{'spec' if key == 'spec' else 'model'}{file.suffix}" for key, file in files.items()}
     with writing(folder):
-        _write_config(folder, _config(settings.get("device", "auto"), settings.get("batch") or 0))
-        numbers = [int(entry.name) for entry in folder.iterdir() if entry.name.isdecimal()]
-        version, draft = folder / str(max(numbers, default=0) + 1), folder / f".{os.urandom(8).hex()}.part"
+        writes_config = _may_write_config(folder)
+        remove_abandoned_drafts(folder)
+        numbers = [int(entry.name) for entry in folder.glob("*") if entry.name.isdecimal()]
+        version, draft = folder / str(max(numbers, default=0) + 1), draft_in(folder)
         try:  # a server that polls the repository must never see half of a version
             save(draft / "model.py", _MODEL_PY.encode())
             save(draft / _SETTINGS, json.dumps({**settings, **copies}, indent=1).encode())
             for key, file in files.items():
-                shutil.copyfile(file, draft / copies[key])
+                save(draft / copies[key], file.read_bytes())
+            if writes_config:
+                config = _config(settings.get("device", "auto"), settings.get("batch") or 0)
+                save(folder / _CONFIG, _marked(config).encode())
             draft.rename(version)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+            with suppress(OSError):  # only if it is empty: a model with no version would stop Triton from starting
+                folder.rmdir()
     return version
 
 
@@ -64,16 +70,16 @@ def read_version(folder: Path) -> tuple[Path, dict[str, Any]]:
     return folder / settings.pop("path"), settings
 
 
-def _write_config(folder: Path, config: str) -> None:
-    path = folder / "config.pbtxt"
-    if folder.exists() and any(folder.iterdir()):
+def _may_write_config(folder: Path) -> bool:
+    path = folder / _CONFIG
+    if any(entry.suffix != ".part" for entry in folder.glob("*")):
         present = path.read_text("utf-8", "replace") if path.is_file() else ""
         if _MARK not in present:
             raise OutputError(f"{folder} holds files that `foveate triton` didn't write. Give another --name or -o.")
         if present != _marked(present.partition("\n")[2]):
             log.warning("%s was edited, so it stays as it is. Delete its folder to start anew.", path)
-            return
-    save(path, _marked(config).encode())
+            return False
+    return True
 
 
 def _marked(config: str) -> str:

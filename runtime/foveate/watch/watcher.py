@@ -210,8 +210,7 @@ class Watcher:
             time.sleep(_TICK / 5)
         for camera in self.cameras.values():
             self._retire(camera)
-        self._setup.outputs.tick(self.status, is_last=True)
-        if self._setup.outputs.close(began + _STOP_WITHIN) and self._store:
+        if self._setup.outputs.close(began + _STOP_WITHIN, self.status) and self._store:
             self._store.close()
         self._log_status()
 

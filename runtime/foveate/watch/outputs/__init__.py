@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from foveate.files import require_writable, save
+from foveate.files import refuse_replacing_other_kind, require_writable, save
 from foveate.sinks.records import Record, encoded
 from foveate.watch.config import Config, Remote
 from foveate.watch.outputs.courier import Courier, Entry, Journal, Transport
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from foveate.watch.outputs.mqtt import Mqtt
 
 _RECORDS, _PICTURES = 256, 16  # how many may wait for an output, and two more for each camera
+_LAST_STATUS = 0.5  # seconds that its file may take, after the others have had their time
 
 
 class Outputs:
@@ -116,9 +117,9 @@ class Outputs:
     def status(self) -> dict[str, OutputStatus]:
         return {output.name: output.status() for output in self._all()}
 
-    def tick(self, status: Callable[[], Status], is_last: bool = False) -> None:
+    def tick(self, status: Callable[[], Status]) -> None:
         """Each second."""
-        if (self._mqtt or self._status_file) and (is_last or time.monotonic() - self._status_at >= self._status_every):
+        if (self._mqtt or self._status_file) and time.monotonic() - self._status_at >= self._status_every:
             self._status_at, body = time.monotonic(), encoded(asdict(status()))
             if self._mqtt:
                 self._mqtt.offer_stats(body)
@@ -127,17 +128,29 @@ class Outputs:
         for output in self._all():
             output.tick()
 
-    def close(self, deadline: float) -> bool:
-        """Write and send what can be by that monotonic time. Returns whether every output has finished."""
+    def close(self, deadline: float, status: Callable[[], Status] | None = None) -> bool:
+        """Write and send what can be by that monotonic time. Returns whether every output has finished.
+
+        With a `status`, its file comes last, and so tells how all the others ended.
+        """
+        others = [output for output in self._all() if output is not self._status_file]
         for outlet in self._outlets():
-            outlet.close()
+            if outlet in others:
+                outlet.close()
         _wait(filter(None, [self._journal]), deadline)
+        if status and self._mqtt:
+            self._mqtt.offer_stats(encoded(asdict(status())))
         for courier in self._couriers:  # only now does the spool hold everything
             courier.close()
-        finished = _wait(self._all(), deadline)
-        for output in self._all():
+        _wait(others, deadline)
+        for output in others:
             output.abandon()
-        return finished
+        if self._status_file:
+            if status:
+                self._status_file.put(encoded(asdict(status())) + b"\n")
+            self._status_file.close()
+            _wait([self._status_file], time.monotonic() + _LAST_STATUS)
+        return not any(output.thread.is_alive() for output in self._all())
 
     def _outlets(self) -> list[Outlet[Any]]:
         return [it for it in (self._json, self._video, self._snapshots, self._status_file, self._journal) if it]
@@ -151,10 +164,11 @@ class _Replaced:
 
     def __init__(self, path: Path) -> None:
         require_writable(path)
+        refuse_replacing_other_kind(path, b'{"time":')
         self._path = path
 
     def write(self, items: Sequence[bytes]) -> None:
-        save(self._path, items[-1])
+        save(self._path, items[-1], durable=False)
 
     def tidy(self) -> None:
         """There is only the one file."""
@@ -171,8 +185,7 @@ def _message(camera: str, record: Record) -> Message:
     return Message(camera, "event" in record, record["id"], encoded(record))
 
 
-def _wait(outputs: Iterable[Output], deadline: float) -> bool:
+def _wait(outputs: Iterable[Output], deadline: float) -> None:
     threads = [output.thread for output in outputs]
-    while (busy := any(thread.is_alive() for thread in threads)) and time.monotonic() < deadline:
+    while any(thread.is_alive() for thread in threads) and time.monotonic() < deadline:
         time.sleep(0.01)
-    return not busy

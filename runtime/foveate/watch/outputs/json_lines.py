@@ -9,7 +9,7 @@ from io import FileIO
 from pathlib import Path
 
 from foveate.errors import OutputError
-from foveate.files import require_writable, writing
+from foveate.files import append_whole, is_stream, require_writable, writing
 from foveate.watch.config import JsonConfig, Kept
 from foveate.watch.outputs.retention import Retention, stamped
 
@@ -55,14 +55,7 @@ class Rotating:
 
     def write(self, lines: Sequence[bytes]) -> None:
         with writing(self._path):
-            file = self._file or self._open()
-            size, rest = os.fstat(file.fileno()).st_size, memoryview(b"".join(lines))
-            try:
-                while rest:
-                    rest = rest[file.write(rest) :]
-            except OSError:
-                file.truncate(size)  # a full disk leaves no half line
-                raise
+            append_whole(self._file or self._open(), b"".join(lines))
 
     def tidy(self) -> None:
         self._kept.prune()
@@ -92,10 +85,8 @@ class Rotating:
 
 def open_lines(config: JsonConfig) -> Piped | Rotating:
     path = config.path
-    if path is None or path.parent == Path("/dev") or (path.exists() and not (path.is_file() or path.is_dir())):
+    if path is None or is_stream(path):
         return Piped(path)
-    if path.is_dir():
-        raise OutputError(f"Can't write JSON lines to {path}: it is a folder. Name a file.")
     require_writable(path)
     if path.exists() and not _is_ours(path):
         raise OutputError(

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from foveate.arrays import Image, Size
-from foveate.files import writing
 from foveate.pipelines import size_of
 from foveate.sinks.annotated import save_picture
 from foveate.sinks.video import VideoWriter
@@ -95,8 +94,6 @@ class Clips:
 
     def _begin(self, view: View) -> _Clip:
         path, frame = stamped(self._folder, plain_name(view.camera), ".mp4"), view.frame
-        with writing(path):
-            self._folder.mkdir(parents=True, exist_ok=True)
         writer = VideoWriter(path, size_of(frame.image), frame.rate or _LIVE_RATE, frame.pixel_aspect)
         return self._clips.setdefault(view.camera, _Clip(path, writer, size_of(frame.image), view.moment))
 
