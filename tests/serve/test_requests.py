@@ -132,6 +132,23 @@ def test_a_turned_photo_gives_the_upright_result(server, belt, bundled):
     )
 
 
+@pytest.mark.parametrize(
+    ("kind", "mode"), [("JPEG", "CMYK"), ("PNG", "P"), ("TIFF", "RGBA"), ("WEBP", "L"), ("BMP", "L")]
+)
+def test_f26_an_upload_is_read_as_its_file_is(server, belt, bundled, kind, mode):
+    PIL.Image.fromarray(belt[:200, :400, ::-1]).convert(mode).save(file := io.BytesIO(), kind)
+    expected = bundled(PIL.Image.open(file)).to_dict()["detections"]
+    assert server.client.post(PREDICT, content=file.getvalue()).json()["detections"] == expected != []
+
+
+def test_a_12_bit_upload_needs_its_bit_depth(server, belt, bundled):
+    png = cv2.imencode(".png", belt.astype(np.uint16) * 16)[1].tobytes()
+    refused = server.client.post(PREDICT, content=png)
+    assert (refused.status_code, "bit_depth" in refused.json()["error"]) == (422, True)
+    answer = server.client.post(PREDICT, params={"bit_depth": 12}, content=png).json()
+    assert answer["detections"] == bundled(belt).to_dict()["detections"]
+
+
 def test_models_metrics_and_wrong_addresses(server, jpeg, classifier):
     def counted(status):
         samples = (

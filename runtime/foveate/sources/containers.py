@@ -1,7 +1,7 @@
 """Opening a video file or stream in the same way with each PyAV, and with a limit on its frames."""
 
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 import av
 from av.container import InputContainer
@@ -17,7 +17,8 @@ _ANY_TITLE: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__
 
 def open_container(target: str, options: dict[str, str], timeout: float | None = None) -> InputContainer:
     # Opening decodes a few frames, and those decoders get only `options`.
-    return av.open(target, "r", options=PIXEL_LIMIT, container_options=options, timeout=timeout, **_ANY_TITLE)
+    opened = av.open(target, "r", options=PIXEL_LIMIT, container_options=options, timeout=timeout, **_ANY_TITLE)
+    return cast(InputContainer, opened)
 
 
 def as_fraction(ratio: Fraction | None) -> Fraction | None:
