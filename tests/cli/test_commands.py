@@ -11,6 +11,7 @@ from foveate.cli import doctor
 from foveate.demo.bundled import bundled_model
 from foveate.demo.conveyor import NAMES, clip
 from support.clips import read_clip
+from support.datasets import write_data_set
 
 
 def test_export_prints_the_differences_and_writes_the_file(run, untrained):
@@ -48,6 +49,10 @@ def test_demo_says_where_its_output_is_and_how_fast_it_ran(run):
     assert all(json.loads(line)["detections"] for line in Path("out/demo/conveyor.jsonl").read_text().splitlines())
 
 
+def test_demo_counts_no_part_that_is_still_on_the_line(run):
+    assert re.search(r"(?m)^all +0 +0$", run("demo", "--frames", "9").stdout)  # one's centre is just past it
+
+
 def test_demo_prints_the_true_count_beside_its_own(run):
     rows = re.findall(r"(?m)^(\w+) +(\d+) +(\d+)$", run("demo", "--frames", "40").stdout)
     first = next(clip(1, 1))
@@ -72,12 +77,18 @@ def test_exit_statuses(run, arguments, status, reason):
     assert reason in run(*arguments, status=status).stderr
 
 
-def test_f5_without_torch_predicting_works_and_exporting_names_the_extra(tmp_path):
-    """`make test-wheel` shows the same in a real install."""
-    program = "import sys; sys.modules['torch'] = None; from foveate.cli.main import main; main()"
-    demo, export = (
-        subprocess.run([sys.executable, "-c", program, *arguments], cwd=tmp_path, capture_output=True, text=True)
-        for arguments in (["demo", "--frames", "2"], ["export", "model.pt"])
-    )
-    assert (demo.returncode, export.returncode) == (0, 1)
-    assert "pip install '.[yolo]'" in export.stderr
+def test_f5_without_torch_models_run_and_exporting_names_the_extra(tmp_path):
+    program = """
+import sys
+sys.modules["torch"] = None
+import foveate.serve.service
+from foveate.cli.main import main
+main(["demo", "--frames", "2"], standalone_mode=False)
+main(["val", sys.argv[1], "data", "--imgsz", "96"], standalone_mode=False)
+main(["export", "model.pt"])
+"""
+    write_data_set(tmp_path / "data", 2)
+    command = sys.executable, "-c", program, bundled_model()
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "2 images in" in done.stdout) == (1, True), done.stderr
+    assert "pip install '.[yolo]'" in done.stderr

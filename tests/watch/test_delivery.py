@@ -1,8 +1,9 @@
 import json
+import os
 import resource
 import subprocess
 from collections import Counter
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import chain, cycle, repeat
 
 import pytest
@@ -207,3 +208,15 @@ def test_frames_too_large_for_the_broker_hold_up_no_event(tmp_path):
             mqtt.send([frame, event])
         assert caught.value.count == 1
         mqtt.close()
+
+
+def test_mqtt_works_in_a_process_with_over_1024_open_files(tmp_path):
+    """As one with hundreds of cameras has."""
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with Broker(tmp_path).start() as broker, ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 2048), limits[1]))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        for _ in range(1024):
+            stack.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        with closing(Mqtt(MqttConfig.model_validate(f"mqtt://127.0.0.1:{broker.port}"), tmp_path)) as mqtt:
+            mqtt.send([Message("belt", True, "1", bytes(5_000_000))])  # it raises unless the broker acknowledges
