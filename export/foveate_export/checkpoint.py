@@ -6,7 +6,9 @@ those only to make blank instances: a model's constructor evaluates text from it
 
 import pickle
 import types
-from collections.abc import Callable
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ Locate = Callable[[str], type | None]  # a family's class for a pickled name, if
 
 _TRANSFORMS = ("Compose", "Resize", "CenterCrop", "ToTensor", "Normalize")
 _METHODS = ("forward", "forward_fuse")
+_UNSAFE = (nn.RNNBase, nn.ParameterDict)  # they fetch attributes by names that the file chooses
 # Training state that an export doesn't need: settings, paths, losses and metrics.
 _UNUSED = (
     "argparse.Namespace",
@@ -38,7 +41,7 @@ def pickled_names(path: Path) -> list[str]:
         return sorted(torch.serialization.get_unsafe_globals_in_checkpoint(path))
     except OSError as error:
         raise ExportError(f"Can't read {path}: {error.strerror}.") from error
-    except (ValueError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+    except Exception as error:  # a pickle can fail in any way
         raise ExportError(
             f"{path} is not a PyTorch checkpoint, or it is cut short. Use the .pt file that training saved. "
             "One from before torch 1.6, or with another pickle protocol, must be saved again by a plain torch.save."
@@ -55,35 +58,52 @@ def load_checkpoint(path: Path, locate: Locate, trust: bool) -> tuple[Any, dict[
             f"{path} names code that is not a known layer: {', '.join(refused)}. Loading it would run that code. "
             "If you trust the file, pass --trust."
         )
-    try:
+    with _loading(path):
+        _require_intact(path)
         checkpoint = _load_trusted(path, allowed) if trust else _load_restricted(path, allowed)
-    except Exception as error:  # a pickle can fail in any way
-        cause = error.__context__ if isinstance(error.__context__, pickle.UnpicklingError) else error
-        raise ExportError(f"Can't load {path}: {cause}") from error
-    if not isinstance(checkpoint, dict):
-        checkpoint = {"model": checkpoint}
-    model = checkpoint.get("ema") or checkpoint.get("model")
-    if not isinstance(model, nn.Module):
-        raise ExportError(f"{path} has no model under 'ema' or 'model'. Use the .pt file that training saved.")
-    for layer in model.modules():
-        if isinstance(layer, nn.Upsample):  # torch added this attribute in 1.11
-            vars(layer).setdefault("recompute_scale_factor", None)
-    return model.float().eval().requires_grad_(False), checkpoint
+        if not isinstance(checkpoint, dict):
+            checkpoint = {"model": checkpoint}
+        model = checkpoint.get("ema") or checkpoint.get("model")
+        if isinstance(model, nn.Module):
+            for layer in model.modules():
+                if isinstance(layer, nn.Upsample):  # torch added this attribute in 1.11
+                    vars(layer).setdefault("recompute_scale_factor", None)
+            return model.float().eval().requires_grad_(False), checkpoint
+    raise ExportError(f"{path} has no model under 'ema' or 'model'. Use the .pt file that training saved.")
 
 
 def load_tensors(path: Path) -> Any:
     """A file of tensors in plain containers. Training settings that were saved beside them are left out."""
-    if path.suffix == ".safetensors":
+    if path.suffix.lower() == ".safetensors":
         from safetensors.torch import load_file
 
-        return load_file(path)
+        with _loading(path):
+            return load_file(path)
     names = pickled_names(path)
     if code := [name for name in names if not name.startswith(_UNUSED)]:
         raise ExportError(
             f"{path} holds code ({', '.join(code[:3])}), not only weights. "
             "Save it with torch.save(model.state_dict(), PATH)."
         )
-    return _load_restricted(path, dict.fromkeys(names, _Unused))
+    with _loading(path):
+        _require_intact(path)
+        return _load_restricted(path, dict.fromkeys(names, _Unused))
+
+
+@contextmanager
+def _loading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a pickle can fail in any way
+        cause = error.__context__ if isinstance(error.__context__, pickle.UnpicklingError) else error
+        raise ExportError(f"Can't load {path}: {cause}") from error
+
+
+def _require_intact(path: Path) -> None:
+    """torch writes checksums, unless it is told not to, but never reads them. It would export damaged weights."""
+    with zipfile.ZipFile(path) as archive:
+        if any(member.CRC for member in archive.infolist()) and (damaged := archive.testzip()):
+            raise zipfile.BadZipFile(f"it is damaged, in {damaged}. Copy it again.")
 
 
 class _Unused:
@@ -124,7 +144,8 @@ def _common(name: str) -> Any:
         return transforms.InterpolationMode
     if module == "torchvision.transforms.transforms" and member in _TRANSFORMS:
         return getattr(transforms, member)
-    return layer_class(nn, member) if module.startswith("torch.nn.modules.") else None
+    found = layer_class(nn, member) if module.startswith("torch.nn.modules.") else None
+    return None if found and issubclass(found, _UNSAFE) else found
 
 
 def layer_class(module: types.ModuleType, member: str) -> type | None:

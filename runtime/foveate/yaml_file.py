@@ -15,7 +15,7 @@ from foveate.errors import InputError
 Keys = tuple[str | int, ...]  # that lead to a value
 
 MAX_BYTES = 1 << 20
-MAX_VALUES = 100_000
+MAX_VALUES = 50_000
 MAX_DEPTH = 32
 
 _MERGE = "<<"

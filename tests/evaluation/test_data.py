@@ -6,6 +6,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+from pycocotools import mask as coco_mask
 
 import foveate
 from foveate import DataError
@@ -131,8 +132,8 @@ def test_f15_a_path_that_exists_as_written_wins_and_a_failure_lists_the_places(b
 
 
 def test_names_that_yaml_would_take_for_other_things_stay_text(bundled, own):
-    (own / "data.yaml").write_text("val: images/val\nnames: [no, 010, 1e3]\n")
-    assert read(own, bundled).names == ("no", "010", "1e3")
+    (own / "data.yaml").write_text("val: images/val\nnames: [no, 010, null, 1e3]\n")
+    assert read(own, bundled).names == ("no", "010", "null", "1e3")
 
 
 @pytest.mark.parametrize(
@@ -144,6 +145,7 @@ def test_names_that_yaml_would_take_for_other_things_stay_text(bundled, own):
         ("val: images/val\nkpt_shape: [17, 3]\n", "pose"),
         ("val:\n\t- images/val\n", "line 2"),
         ("val: {a: b}\n", "a path or a list"),
+        ("val: images/val\nnames: {0: a, 0: b}\n", "line 2: names.0 is already set"),
         ("just words", "must hold keys"),
     ],
 )
@@ -189,6 +191,11 @@ def test_a_coco_file_finds_its_images(run, own, tmp_path):
         ("images", {"width": None}, "its width, null, is not a number"),
         ("annotations", {"segmentation": {"size": [3, 3], "counts": [9]}}, "run lengths"),
         ("annotations", {"image_id": 77}, "image 77: it has annotations, but is not listed"),
+        ("annotations", {"segmentation": {"size": [301, 333], "counts": "246"}}, "run lengths"),
+        ("annotations", {"segmentation": {"size": [301, 333], "counts": [-1, 100234]}}, "run lengths"),
+        ("annotations", {"category_id": 7.5}, "its category_id, 7.5"),
+        ("annotations", {"area": float("nan")}, "its area, NaN"),
+        ("categories", {"id": 3}, "several categories the same id"),
         ("images", {"id": 2}, "the same id"),
         ("images", {"width": 301, "height": 333}, "labelled at 301x333"),
     ],
@@ -198,6 +205,33 @@ def test_a_bad_coco_entry_is_named(run, own, part, change, message):
     content[part][0] |= change
     (own / "coco.json").write_text(json.dumps(content))
     assert message in run("val", MODEL, own / "coco.json", status=1).stderr
+
+
+def test_run_lengths_as_pycocotools_and_spreadsheets_write_them(bundled, own):
+    content = json.loads((own / "coco.json").read_text())
+    first = [it for it in content["annotations"] if it["image_id"] == 1]
+    noise = np.random.default_rng(0).random((301, 333))
+    shapes = [coco_mask.encode(np.asfortranarray(noise < share)) for share in (0, 1e-4, 0.5, 1)]
+    shapes = [{**shape, "counts": shape["counts"].decode()} for shape in shapes]
+    shapes.append({"size": ["301", 333.0], "counts": [100.0, "133", 100_000]})
+    content["annotations"] = [first[0] | {"segmentation": shape} for shape in shapes]
+    (own / "coco.json").write_text(json.dumps(content), encoding="utf-16")
+    data = read(own / "coco.json", bundled)
+    assert data.samples[0].truth.shapes == [*shapes[:-1], {"size": [301, 333], "counts": [100, 133, 100_000]}]
+
+
+def test_files_as_windows_names_and_saves_them(bundled, parts, own):
+    for file in own.glob("labels/val/*.txt"):
+        file.rename(file.with_suffix(".TXT"))
+    (own / "data.yaml").unlink()
+    (own / "Parts.YAML").write_text("val: images\\val\r\nnames: [a, b, Größe]\r\n", encoding="utf-16")
+    data = read(own, bundled)
+    assert (data.names, data.fingerprint()) == (("a", "b", "Größe"), read(parts, bundled).fingerprint())
+
+
+def test_a_name_from_a_mac_is_the_same_name(bundled, own):
+    (own / "data.yaml").write_text("val: images/val\nnames: [a, b, cafe\u0301]\n", encoding="utf-8")
+    assert match_classes(("caf\u00e9",), read(own, bundled), by_id=False).of_model.tolist() == [2]
 
 
 def test_classes_are_matched_by_name(bundled, own, clean):

@@ -13,6 +13,7 @@ from torch import nn
 
 import foveate
 from foveate_export import export_checkpoint
+from foveate_export.checkpoint import load_checkpoint, load_tensors
 from foveate_export.families import yolov5_code
 
 
@@ -47,6 +48,27 @@ def test_getattr_reaches_only_forward_methods(untrained, tmp_path):
     path = resaved(untrained("yolov8n"), tmp_path, note=Call(getattr, nn.Conv2d, "__init__"))
     with pytest.raises(foveate.ExportError, match="attribute '__init__'"):
         export_checkpoint(path, tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("layer", [nn.LSTM(1, 1), nn.ParameterDict()], ids=["LSTM", "ParameterDict"])
+def test_layers_that_fetch_attributes_by_name_are_refused(tmp_path, layer):
+    torch.save(layer, tmp_path / "layer.pt")
+    with pytest.raises(foveate.ExportError, match=f"not a known layer: .*{type(layer).__name__}"):
+        load_checkpoint(tmp_path / "layer.pt", lambda name: None, trust=False)
+
+
+def test_damaged_weights_are_refused(tmp_path):
+    layer = nn.Linear(8, 8)
+    weights = layer.weight.detach().numpy().tobytes()
+    for name, saved in {"layer.pt": layer, "weights.pt": layer.state_dict()}.items():
+        torch.save(saved, path := tmp_path / name)
+        path.write_bytes(path.read_bytes().replace(weights, weights[::-1]))
+    (tmp_path / "short.safetensors").write_bytes(b"\xff" * 4)
+    with pytest.raises(foveate.ExportError, match=r"layer\.pt: it is damaged"):
+        load_checkpoint(tmp_path / "layer.pt", lambda name: None, trust=False)
+    for name in ("weights.pt", "short.safetensors"):
+        with pytest.raises(foveate.ExportError, match=f"Can't load .*{name}"):
+            load_tensors(tmp_path / name)
 
 
 def test_the_constructors_of_allowed_layers_do_not_run(untrained, tmp_path):

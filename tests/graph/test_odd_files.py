@@ -8,8 +8,11 @@ import pytest
 from onnx import helper, numpy_helper
 
 import foveate
+from foveate.cache import Entry
 from foveate.demo.bundled import bundled_model
+from foveate.graph.specialise import specialise
 from foveate.loading import read_plan
+from fuzz.targets import small_classifier
 from support.compare import assert_same
 
 
@@ -82,6 +85,63 @@ def test_weights_in_other_files_are_refused(tmp_path):
     onnx.save(onnx.load(bundled_model()), tmp_path / "split.onnx", save_as_external_data=True)
     with pytest.raises(foveate.ModelError, match="Save it as one file"):
         foveate.load(tmp_path / "split.onnx")
+
+
+def in_a_branch(model, tensor):
+    branch = helper.make_graph([], "branch", [], [], [tensor])
+    model.graph.node.append(helper.make_node("If", ["go"], ["chosen"], then_branch=branch, else_branch=branch))
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda model, tensor: model.graph.initializer.append(tensor),
+        lambda model, tensor: model.graph.node.append(helper.make_node("Constant", [], ["read"], value=tensor)),
+        lambda model, tensor: model.graph.sparse_initializer.add(values=tensor),
+        lambda model, tensor: model.functions.add(attribute_proto=[helper.make_attribute("default", tensor)]),
+        lambda model, tensor: model.training_info.add().algorithm.initializer.append(tensor),
+        in_a_branch,
+    ],
+)
+@pytest.mark.parametrize("marked", [onnx.TensorProto.EXTERNAL, onnx.TensorProto.DEFAULT])
+def test_no_tensor_anywhere_may_name_another_file(tmp_path, monkeypatch, place, marked):
+    monkeypatch.chdir(tmp_path)
+    np.ones(1, np.float32).tofile("canary")
+    tensor = onnx.TensorProto(name="outside", dims=[1], data_type=onnx.TensorProto.FLOAT, data_location=marked)
+    tensor.external_data.add(key="location", value="canary")
+    place(model := small_classifier(), tensor)
+    with pytest.raises(foveate.ModelError, match="in other files"):
+        specialise(model.SerializeToString())
+
+
+def test_an_operator_from_another_library_is_refused():
+    model = small_classifier()
+    model.graph.node[1].domain = "ai.onnx.contrib"
+    model.opset_import.append(helper.make_opsetid("ai.onnx.contrib", 1))
+    with pytest.raises(foveate.ModelError, match="can't run it"):
+        specialise(model.SerializeToString())
+
+
+def test_a_file_that_is_cut_or_changed_anywhere_loads_or_says_why():
+    whole, refused = small_classifier().SerializeToString(), 0
+    for at in range(len(whole)):
+        for content in (whole[:at], *(whole[:at] + bytes([whole[at] ^ bit]) + whole[at + 1 :] for bit in (1, 128))):
+            try:
+                specialise(content)
+            except foveate.ModelError:
+                refused += 1
+    assert refused > 2 * len(whole)
+
+
+def test_a_cache_entry_that_is_changed_anywhere_is_whole_or_absent(tmp_path, monkeypatch):
+    monkeypatch.setenv("FOVEATE_CACHE", str(tmp_path))
+    (entry := Entry("plans", "a model")).write(members := {"first": b"1", "second": b"2"})
+    [path] = tmp_path.glob("plans/*.zip")
+    whole = path.read_bytes()
+    assert entry.read() == members
+    for at in range(len(whole)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 128]) + whole[at + 1 :])
+        assert entry.read() in (members, None)
 
 
 def test_nan_is_an_error_and_not_an_empty_scene(tmp_path, belt):

@@ -75,6 +75,8 @@ def test_files_saved_on_windows(tmp_path, encoding):
         ("mqtt: mqtt://me:hunter2@broker", 'webhook: {url: "http://h", headers: {A: "hunter2\\nB: c"}}', "one line"),
         ("model:", "version: 2\nmodel:", "line 1: version: It must be '1'."),
         ("{fps: 5, track: yes}", "&a {fps: *a}", "an alias that contains itself"),
+        ("outputs:", "---\noutputs:", "line 11: a second YAML document starts here"),
+        ("usb: 0", "usb: {<<: 0}", "line 10: << takes the alias of a section"),
         (TEXT, "", "model: It is missing."),
     ],
 )
@@ -83,6 +85,11 @@ def test_a_mistake_is_reported_by_line_and_key(tmp_path, old, new, message):
         read(tmp_path, TEXT.replace(old, new))
     assert message in str(caught.value)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_camera_can_start_from_another(tmp_path):
+    config = read(tmp_path, TEXT.replace("  no:", "  no: &no").replace("usb: 0", "usb: {source: 0, <<: *no}"))
+    assert (config.cameras["usb"].source.kind, list(config.cameras["usb"].zones)) == ("usb", ["007"])
 
 
 def test_another_encoding_is_refused(tmp_path):

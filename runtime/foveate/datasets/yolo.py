@@ -15,6 +15,7 @@ from foveate.sources.paths import find_files, is_media, is_video
 
 _OVERSHOOT = 0.01  # how far outside 0 to 1 a labelling tool's rounding may go
 _MOST_LINES = 100_000
+_SUFFIXES = (".txt", ".TXT")
 _TWINS = {"images": "labels", "Images": "Labels"}
 _NAME_LISTS = ("classes.txt", "obj.names", "data.yaml")  # as labelImg, Label Studio, CVAT and Roboflow write them
 
@@ -57,9 +58,8 @@ def read_yolo(
     if unlabelled := [Path(image).name for image, file in label_files.items() if not file]:
         data.notes.append(f"Images with no label file count as empty ({len(unlabelled)}): {some_of(unlabelled)}.")
     whole = all(entry.is_dir() for entry in entries)  # a list takes only some of a folder
-    spare = {file for folder in folders * whole for file in folder.glob("[!.]*.[tT][xX][tT]")} - set(
-        label_files.values()
-    )
+    texts = {file for folder in folders * whole for file in folder.glob("[!.]*") if file.suffix in _SUFFIXES}
+    spare = texts - set(label_files.values())
     if orphans := sorted(file.name for file in spare if file.name not in _NAME_LISTS):
         data.notes.append(f"Label files with no image are not scored ({len(orphans)}): {some_of(orphans)}.")
     return data
@@ -90,7 +90,7 @@ def _pictures(entry: Path) -> Iterator[str | InputError]:
 
 
 def _label_file(image: Path) -> Path | None:
-    places = (place.with_suffix(suffix) for place in _label_places(image) for suffix in (".txt", ".TXT"))
+    places = (place.with_suffix(suffix) for place in _label_places(image) for suffix in _SUFFIXES)
     return next(filter(Path.is_file, places), None)
 
 

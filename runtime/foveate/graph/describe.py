@@ -26,8 +26,14 @@ _EXPORT_AGAIN = "Export its checkpoint with `foveate export`."
 _ATTACH = "Describe it once: foveate attach MODEL.onnx --names NAMES.txt -o OUT.onnx"
 _YOLOV5_CROP = Preprocessing("crop-resize", mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 _TASKS: dict[tuple[int, ...], Task] = {(2,): "classify", (3,): "detect", (3, 4): "segment"}  # by the outputs' ranks
-_TOKENS = re.compile(r"\w+|[^\w\s]")
-_MOST_TOKENS = 7 * MAX_CLASSES  # 12: 'class 12',
+# One value of a list or dict as Python prints it, with any bracket on each side and the sign after it.
+_ITEM = re.compile(
+    r"""(?: [\[({] \s* )?
+    (?: (?: '(?:[^'\\]|\\.)*' | "(?:[^"\\]|\\.)*" | -?[0-9.]{1,30} | True | False | None ) \s* )?
+    (?: [\])}] \s* )?
+    (?: [,:] \s* | \Z )""",
+    re.VERBOSE,
+)
 
 
 def stated_size(metadata: Mapping[str, str]) -> Size | None:
@@ -122,20 +128,22 @@ def fits(layout: Layout, classes: int, shapes: Shapes) -> bool:
 
 
 def _literal(metadata: Mapping[str, str], key: str) -> Any:
-    text = metadata.get(key, "None")
+    """Python's parser is shown only plain values: a long sum crashes 3.10, and each value takes it a kilobyte."""
+    text, end = metadata.get(key, "None").strip(), 0
     require_small_metadata(f"metadata {key!r}", len(text))
-    if len(_TOKENS.findall(text)) > _MOST_TOKENS:  # Python's parser takes up to 1 kB for each
-        raise ModelError(f"its metadata {key!r} has more in it than {MAX_CLASSES:,} classes, the limit.")
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, OverflowError, MemoryError, RecursionError) as error:
-        raise ModelError(f"its metadata {key!r} is not a Python literal. {_EXPORT_AGAIN}") from error
+    for _ in range(2 * MAX_CLASSES):
+        if item := _ITEM.match(text, end):
+            if (end := item.end()) < len(text):
+                continue
+            with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+                return ast.literal_eval(text)
+        raise ModelError(f"its metadata {key!r} is not a Python literal. {_EXPORT_AGAIN}")
+    raise ModelError(f"its metadata {key!r} has more in it than {MAX_CLASSES:,} classes, the limit.")
 
 
 def _names(names: object) -> tuple[str, ...]:
     if isinstance(names, dict) and set(names) == set(range(len(names))):
-        names = [names[class_id] for class_id in range(len(names))]
+        return tuple(str(names[class_id]) for class_id in range(len(names)))
     if isinstance(names, list | tuple):
-        with suppress(ValueError):  # Python won't print a number of thousands of digits
-            return tuple(map(str, names))
+        return tuple(map(str, names))
     raise ModelError(f"its class names are neither a list nor numbered from 0. {_EXPORT_AGAIN}")

@@ -1,0 +1,1 @@
+"""Fuzzing our own parsers with atheris. `python -m fuzz --help` says how."""
