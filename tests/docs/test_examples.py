@@ -21,9 +21,9 @@ from foveate.cli.main import main
 from support.needs import needs_torch, unavailable
 from support.serving import Server
 
-# Shell commands that are not run: they install, or they belong to other software.
+# Shell commands that are not run: they install, train, fuzz or run tests, or they belong to other software.
 OTHER_PROGRAMS = {
-    *("pip", ".venv/bin/pip", "python", "python3", ".venv/bin/python", "make", "sudo", "sudoedit", "export", "cd"),
+    *("pip", "python", "python3", "make", "sudo", "sudoedit", "export", "cd"),
     *("docker", "kubectl", "openssl", "tritonserver"),
 }
 # A foveate command or a Python block that matches one of these is not run.
@@ -46,8 +46,9 @@ def can_run(code):
 
 
 def commands_in(code):
-    lines = [shlex.split(line, comments=True) for line in code.replace("\\\n", " ").splitlines()]
-    return [[words[0].replace(".venv/bin/foveate", "foveate"), *words[1:]] for words in lines if words]
+    """Each line's words, from its program's name on: without variables that are set for it, or its folder."""
+    bare = re.sub(r"^(\w+=\S+ )*(\.venv/bin/)?", "", code.replace("\\\n", " "), flags=re.MULTILINE)
+    return [words for line in bare.splitlines() if (words := shlex.split(line, comments=True))]
 
 
 def parse(name, *arguments):
