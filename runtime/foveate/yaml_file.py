@@ -70,9 +70,9 @@ class _BoundedLoader(yaml.BaseLoader):
 
     _values = _depth = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         self._values += 1
-        _require_limits(self._values, self._depth, self.get_mark())  # type: ignore[no-untyped-call]
+        _require_limits(self._values, self._depth, self.get_mark())
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1

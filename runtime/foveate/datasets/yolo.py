@@ -32,7 +32,7 @@ def read_yolo(
     label_files = {image: _label_file(Path(image)) for image in images}
     folders = sorted({file.parent for file in label_files.values() if file})
     if not folders:
-        tried = " or ".join(map(str, dict.fromkeys(_label_places(Path(images[0])))))
+        tried = " or ".join(map(str, dict.fromkeys(label_candidates(Path(images[0])))))
         raise DataError(f"No image of {source} has a label file. For {images[0]}, foveate looked for {tried}.")
     if not names:
         _find_names(data, folders)
@@ -90,11 +90,11 @@ def _pictures(entry: Path) -> Iterator[str | InputError]:
 
 
 def _label_file(image: Path) -> Path | None:
-    places = (place.with_suffix(suffix) for place in _label_places(image) for suffix in _SUFFIXES)
+    places = (place.with_suffix(suffix) for place in label_candidates(image) for suffix in _SUFFIXES)
     return next(filter(Path.is_file, places), None)
 
 
-def _label_places(image: Path) -> Iterator[Path]:
+def label_candidates(image: Path) -> Iterator[Path]:
     """In the `labels` twin of the last `images` folder of its path, or else beside it."""
     beside = image.with_suffix(".txt")
     for resolved in (False, True):

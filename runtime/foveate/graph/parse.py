@@ -1,6 +1,7 @@
 """From a file's bytes to an FP32 graph whose names can't clash with ours."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import onnx
@@ -36,7 +37,7 @@ def _parts(message: Message) -> Iterator[Message]:
     if isinstance(message, TensorProto):  # listing its fields would copy its values
         return
     for field, value in message.ListFields():
-        items = [value] if isinstance(value, Message | str | bytes) else value
+        items: Any = [value] if isinstance(value, Message | str | bytes) else value
         if field.type == FieldDescriptor.TYPE_MESSAGE:
             for item in items:
                 yield from _parts(item)

@@ -25,7 +25,9 @@ def probe(model: ModelProto, shape: tuple[int, ...]) -> dict[str, Floats]:
     deadline = threading.Timer(MAX_LOOP_SECONDS, setattr, (run, "terminate", True))
     try:
         require_small_tensors(model, shape)
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(
+            model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+        )
         if any(node.op_type == "Loop" for node in every_node(model)):
             deadline.start()
         values = session.run(None, {value.name: np.full(shape, GREY, np.float32) for value in model.graph.input}, run)
