@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo demo-yolo test lint bench soak servers cluster test-wheel test-gpu-offline test-gpu bench-gpu use-onnxruntime-gpu wheelhouse clean
+.PHONY: help demo demo-yolo test test-slow test-parity lint bench soak servers cluster test-stacks test-gpu-offline test-gpu bench-gpu use-onnxruntime-gpu wheelhouse clean
 
 PYTHON ?= python3
 WEIGHTS ?= $(if $(FOVEATE_ASSETS),$(FOVEATE_ASSETS)/weights,out)/yolo26n-seg.pt
@@ -16,6 +16,13 @@ CLUSTER := .venv/cluster
 ON_GPU := FOVEATE_TEST_GPU=real PYTHONPATH=$(CURDIR)/runtime:$(CURDIR)/export:$(CURDIR)/tests$(if $(PYTHONPATH),:$(PYTHONPATH))
 KERNEL_TESTS := tests/gpu/test_resize_kernels.py tests/gpu/test_detection_kernels.py
 JETPACK ?= 6
+PYTHONS := .venv/pythons
+OLDEST := $(PYTHONS)/3.10/bin/python
+# The newest that ONNX Runtime has wheels for.
+NEWEST := $(PYTHONS)/3.14/bin/python
+# These export many models, need real weights, or install a server.
+SLOW := tests/export tests/deploy tests/triton_server tests/options/test_against_the_training_code.py \
+	tests/graph/test_stock_files.py tests/evaluation/test_quantize.py tests/tracking/test_endurance.py tests/test_offline.py
 
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
@@ -33,8 +40,14 @@ demo-yolo: $(DEV) $(filter out/yolo26n-seg.pt,$(WEIGHTS)) ## Export a real YOLO 
 	$(BIN)/foveate export "$(WEIGHTS)" -o out/demo-yolo.onnx
 	$(BIN)/foveate predict out/demo-yolo.onnx "$(IMAGES)" --save out/demo-yolo
 
-test: $(DEV) ## Run the tests; those that need real weights and data run if FOVEATE_ASSETS is set
-	$(BIN)/pytest $(ARGS)
+test: $(DEV) ## Run the quick tests, or those that ARGS names
+	$(BIN)/pytest $(or $(ARGS),-n 3 --dist loadfile $(addprefix --ignore=,$(SLOW) tests/parity))
+
+test-slow: $(DEV) ## Run the tests of export, INT8, Triton and deployment
+	$(BIN)/pytest $(SLOW) $(ARGS)
+
+test-parity: $(DEV) ## Compare trained models with their training code, on real photos (needs FOVEATE_ASSETS)
+	$(BIN)/pytest tests/parity $(ARGS)
 
 lint: $(DEV) ## ruff, mypy and the import rules
 	$(BIN)/ruff check .
@@ -42,7 +55,7 @@ lint: $(DEV) ## ruff, mypy and the import rules
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(DEV) ## Time foveate beside Ultralytics (needs FOVEATE_ASSETS)
+bench: $(DEV) ## Time foveate beside its peers, and write docs/performance.md (needs FOVEATE_ASSETS)
 	PYTHONPATH=$(CURDIR)/tests $(BIN)/python -m benchmarks $(ARGS)
 
 soak: $(DEV) ## Watch failing cameras for 30 minutes, and check that nothing leaks (needs the servers)
@@ -52,10 +65,13 @@ servers: $(SERVERS)/bin/mediamtx ## Install the camera server that tests use (ne
 
 cluster: $(CLUSTER)/bin/kube-apiserver ## Install the Kubernetes and compose programs that tests use (needs micromamba)
 
-test-wheel: $(DEV) ## Build the wheel, and use it without torch, away from this folder
+test-stacks: $(DEV) $(OLDEST) $(NEWEST) ## Install the wheel, the sdist and the last commit on old and new stacks, and test them (needs micromamba)
 	rm -rf dist
 	$(BIN)/python -m build --outdir dist
-	tests/wheel/check.sh $(PYTHON) dist/*.whl
+	tests/stacks/check.sh $(OLDEST) $(CURDIR)/dist/*.whl 'numpy==1.26.*' 'opencv-python-headless==4.8.*'
+	tests/stacks/check.sh $(NEWEST) $(CURDIR)/dist/*.tar.gz
+	tests/stacks/check.sh $(PYTHON) git+file://$(CURDIR) 'opencv-python==4.12.*'
+	tests/stacks/aarch64.sh $(BIN)/python dist/*.whl
 
 test-gpu-offline: $(GPU_PACKAGES)/.fetched ## Prove all of the CUDA path that can be proved without a GPU (needs g++)
 	FOVEATE_GPU_PACKAGES=$(GPU_PACKAGES) $(BIN)/pytest tests/gpu --ignore=tests/gpu/real $(ARGS)
@@ -97,6 +113,9 @@ $(SERVERS)/bin/mediamtx:
 $(CLUSTER)/bin/kube-apiserver:
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(CLUSTER) --override-channels --channel conda-forge \
 		'kubernetes-server=1.34' 'kubernetes-client=1.34' 'etcd=3.4' 'docker-compose=5'
+
+$(PYTHONS)/%/bin/python:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(PYTHONS)/$* --override-channels --channel conda-forge 'python=$*'
 
 $(LEAN): pyproject.toml models/conveyor-seg.onnx
 	$(PYTHON) -m venv .venv-demo

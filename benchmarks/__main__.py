@@ -12,7 +12,7 @@ from benchmarks.gpu.engines import provide_tensorrt
 from benchmarks.lineup import GROUPS
 from benchmarks.report import Verdicts, machine
 from benchmarks.workspace import Workspace
-from foveate.backends import gpu_target
+from foveate.backends.choosing import gpu_target
 
 GPU_PARTS = {"gpu-overhead": overhead.run, "gpu-frame": whole_frame.run}
 PARTS = GPU_PARTS | {

@@ -56,7 +56,7 @@ def test_f10_the_last_of_a_crowded_batch_gets_what_it_gets_alone():
     assert_same(last, model(images[-1]))
 
 
-def test_eight_threads_get_the_results_of_serial_calls(bundled, pictures):
+def test_f19_eight_threads_get_the_results_of_serial_calls(bundled, pictures):
     expected = bundled(pictures)
     with ThreadPoolExecutor(8) as pool:
         for index, found in enumerate(pool.map(bundled, pictures * 8)):
@@ -173,7 +173,7 @@ def test_leaving_an_endless_stream_stops_its_reader(bundled, belt):
         ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
     ],
 )
-def test_threads_follow_a_containers_quota(tmp_path, monkeypatch, files, limit):
+def test_f29_threads_follow_a_containers_quota(tmp_path, monkeypatch, files, limit):
     monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(64), raising=False)
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
@@ -202,7 +202,7 @@ print(len(found), peak() - before)
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_f9_three_hundred_masks_in_a_12_megapixel_photo(tmp_path):
     tiles = [scene(seed, (600, 800)).image for seed in range(5)]
-    cv2.imwrite(tmp_path / "photo.jpg", np.vstack([np.hstack(tiles)] * 5))
+    cv2.imwrite(str(tmp_path / "photo.jpg"), np.vstack([np.hstack(tiles)] * 5))
     output = subprocess.check_output([sys.executable, "-c", F9_PROGRAM, bundled_model()], cwd=tmp_path, text=True)
     count, megabytes = map(float, output.split())
     assert count == 300
@@ -227,7 +227,7 @@ else:
 def test_a_long_stream_of_files_runs_side_by_side_with_the_same_results_in_order(belt, tmp_path):
     model, seen = foveate.load(bundled_model(), threads=3, imgsz=160), []
     for number in range(40):
-        cv2.imwrite(tmp_path / f"{number:02}.png", np.roll(belt[::3, ::3], 9 * number, axis=1))
+        cv2.imwrite(str(tmp_path / f"{number:02}.png"), np.roll(belt[::3, ::3], 9 * number, axis=1))
     (tmp_path / "30.png").write_text("spoilt")
     before = threading.active_count()
     for frame, found in model.stream(tmp_path, on_error=lambda error: seen.append(error.source)):

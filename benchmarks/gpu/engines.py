@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 
-from foveate.backends import gpu_target
+from foveate.backends.choosing import gpu_target
 from foveate.backends.engine import Recipe
 from foveate.graph.half import compute_in_half
 

@@ -1,6 +1,7 @@
 """Comparing an export, as the runtime runs it, with the model that it came from."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,10 +10,11 @@ import torch
 from foveate.agreement.conversion import Answer, Detector, differences
 from foveate.agreement.report import Report, Row
 from foveate.arrays import Image
-from foveate.backends import cpu_target
+from foveate.backends.choosing import cpu_target
 from foveate.errors import ExportError
 from foveate.graph.describe import classifier_layout
-from foveate.graph.plan import Plan
+from foveate.graph.plan import TRUNK, Plan
+from foveate.graph.tune import tune
 from foveate.heads.decoded import DecodedHeads
 from foveate.ops.fitting import Fit
 from foveate.pipelines import size_of
@@ -25,7 +27,8 @@ _LIMITS = {"score": 1e-3, "score ratio": 0.05, "box px": 0.1, "mask logit": 0.01
 
 
 def check(source: Source, plan: Plan, pictures: Iterable[tuple[str, Image]]) -> Report:
-    pipeline = HostPipeline(plan, cpu_target(), plan.spec.imgsz)
+    trunk = tune(plan.graphs[TRUNK], plan.spec.imgsz, plan.batch or 1, winograd=True)  # as `load` will
+    pipeline = HostPipeline(replace(plan, graphs=plan.graphs | {TRUNK: trunk}), cpu_target(), plan.spec.imgsz)
     rows = []
     for name, image in pictures:
         fit = pipeline.fit(size_of(image))

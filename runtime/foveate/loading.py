@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from foveate.arrays import Size
-from foveate.backends import CpuTarget, GpuTarget, choose_target
+from foveate.backends import CpuTarget, GpuTarget
+from foveate.backends.choosing import choose_target
 from foveate.engines import Wishes, is_engine_file
 from foveate.errors import ModelError, OptionError
 from foveate.files import require_writable, save

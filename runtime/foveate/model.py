@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast, overload
 
 from foveate.arrays import Image, Size
 from foveate.backends import GpuTarget, RemoteTarget, Target
+from foveate.backends.cores import usable_cores
 from foveate.errors import InputError, OptionError
 from foveate.options import Options, Overrides, checked_bit_depth, checked_size, positive_int
 from foveate.pipelines import Pipeline
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Pictures = list[Any] | tuple[Picture, ...]  # a list's items are pictures too; Any lets list[str] and the like pass
+
+_MOST_ROUND_A_GPU = 8
 
 
 class Model:
@@ -136,6 +139,13 @@ class Model:
 
 def _with_depth(result: Result, depth: int) -> Result:
     return result.replace(bit_depth=depth) if isinstance(result, Detections) else replace(result, bit_depth=depth)
+
+
+def workers_for(model: Model) -> int:
+    """How many threads keep it busy. Round a GPU they decode and finish frames, and take turns at it."""
+    if model.crew:
+        return model.crew.size
+    return 1 if model.gpu is None else min(max(usable_cores(), 2), _MOST_ROUND_A_GPU)
 
 
 def _names_files(source: Source) -> bool:

@@ -40,7 +40,7 @@ def test_classes_go_by_name(run, parts, renamed):
 
 
 def test_nothing_found_is_never_a_pass(run, parts, renamed, tmp_path):
-    cv2.imwrite(tmp_path / "blank.png", np.full((200, 300, 3), 60, np.uint8))
+    cv2.imwrite(str(tmp_path / "blank.png"), np.full((200, 300, 3), 60, np.uint8))
     result = run("compare", MODEL, MODEL, "blank.png", "--json", "-", status=1)
     assert json.loads(result.stdout)["verdict"] == "inconclusive"
     assert "inconclusive" in run("compare", MODEL, MODEL, "blank.png", status=1).stdout

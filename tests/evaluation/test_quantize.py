@@ -128,7 +128,7 @@ def test_a_loss_that_stays_too_large_writes_nothing(run, scenes, tmp_path):
 def test_what_cannot_be_measured_is_refused(run, int8, scenes, parts, tmp_path):
     (tmp_path / "blank").mkdir()
     for number in range(30):
-        cv2.imwrite(tmp_path / "blank" / f"{number}.png", np.full((99, 99, 3), 50 + number, np.uint8))
+        cv2.imwrite(str(tmp_path / "blank" / f"{number}.png"), np.full((99, 99, 3), 50 + number, np.uint8))
     assert "0 results" in run("quantize", MODEL, "--calib", "blank", status=1).stderr
     assert "too few" in run("quantize", MODEL, "--calib", parts / "images", status=1).stderr
     assert "quantised already" in run("quantize", int8[0], "--calib", scenes, status=1).stderr

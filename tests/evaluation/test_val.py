@@ -69,7 +69,7 @@ def test_f12_batch_size_changes_nothing_and_filler_is_not_scored(untrained, own,
     )
     (own / "data.yaml").write_text("val: images/val\n")
     for image in own.glob("images/val/*"):  # an untrained model finds no real parts, so its own finds are the labels
-        found, size = one(image, conf=0.001)[:20:2], np.tile(cv2.imread(image).shape[1::-1], 2)
+        found, size = one(image, conf=0.001)[:20:2], np.tile(cv2.imread(str(image)).shape[1::-1], 2)
         boxes = np.column_stack([(found.xyxy[:, :2] + found.xyxy[:, 2:]) / 2, found.xyxy[:, 2:] - found.xyxy[:, :2]])
         np.savetxt(own / "labels/val" / f"{image.stem}.txt", np.column_stack([found.class_ids, boxes / size]))
     expected, result = foveate.evaluate(one, own), foveate.evaluate(five, own)
@@ -98,7 +98,7 @@ def test_no_other_threshold_gives_a_class_a_better_f1(bundled, parts):
         """True positives, detections and labels by class, counted by brute force."""
         totals = np.zeros((3, 3))
         for image in parts.glob("images/val/*"):
-            found, size = bundled(image, max_det=100, **options), cv2.imread(image).shape[1::-1]
+            found, size = bundled(image, max_det=100, **options), cv2.imread(str(image)).shape[1::-1]
             rows = [
                 np.array(it.split(), float) for it in (parts / f"labels/val/{image.stem}.txt").read_text().splitlines()
             ]
@@ -140,7 +140,7 @@ def test_one_class_that_collapses_fails_a_baseline_whose_totals_pass(run, parts,
 
 def test_a_dense_scene_needs_and_gets_a_higher_max_det(bundled, tmp_path):
     image = np.tile(scene(3, (224, 384)).image, (6, 6, 1))
-    cv2.imwrite(tmp_path / "dense.png", image)
+    cv2.imwrite(str(tmp_path / "dense.png"), image)
     model = foveate.load(MODEL, imgsz=2304)
     found = model(image, max_det=2000)
     assert np.bincount(found.class_ids).max() > 100

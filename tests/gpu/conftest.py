@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import foveate
-from foveate.backends import usable_gpu
+from foveate.backends.choosing import usable_gpu
 from gpu.stand_ins import REAL_GPU, driver, stand_in_tensorrt
 from gpu.support import CONVEYOR, SMALL
 

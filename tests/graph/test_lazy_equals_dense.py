@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import foveate
-from foveate.backends import cpu_target
+from foveate.backends.choosing import cpu_target
 from foveate.demo.bundled import bundled_model
 from foveate.demo.conveyor import scene
 from foveate.graph.specialise import specialise

@@ -19,7 +19,7 @@ def placed_bitmaps(draw):
 
 
 @given(placed_bitmaps())
-def test_rle_and_areas_equal_pycocotools(masks):
+def test_f8_rle_and_areas_equal_pycocotools(masks):
     expected = coco_mask.encode(np.asfortranarray(masks.dense()[0], np.uint8))
     assert masks.rle() == [{"size": expected["size"], "counts": expected["counts"].decode()}]
     assert masks.areas.tolist() == [coco_mask.area(expected)]

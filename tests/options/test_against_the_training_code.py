@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import foveate
-from foveate.backends import cpu_target
+from foveate.backends.choosing import cpu_target
 from foveate.graph.specialise import specialise
 from foveate.loading import from_plan
 from foveate.ops import letterbox

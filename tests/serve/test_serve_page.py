@@ -15,7 +15,7 @@ HOSTILE = "<img src=x onerror=alert(1)>"
 
 
 def test_a_picture_its_masks_and_the_slider(tmp_path, renamed, bundled, belt):
-    cv2.imwrite(tmp_path / "belt.png", belt)
+    cv2.imwrite(str(tmp_path / "belt.png"), belt)
     found, model = bundled(belt), renamed('"bolt"', json.dumps(HOSTILE))
     with Server(tmp_path, model, "--token", TOKEN) as server, browser_page(tmp_path) as page:
         asked = []
@@ -55,7 +55,7 @@ def test_a_picture_its_masks_and_the_slider(tmp_path, renamed, bundled, belt):
 
 
 def test_a_classifier_on_a_phone_and_the_api_docs(tmp_path, server, classifier, belt):
-    cv2.imwrite(tmp_path / "belt.png", belt)
+    cv2.imwrite(str(tmp_path / "belt.png"), belt)
     with browser_page(tmp_path, viewport={"width": 360, "height": 740}) as page:
         page.goto(server.address)
         page.select_option("#model", classifier.stem)

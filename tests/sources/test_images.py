@@ -115,7 +115,7 @@ def test_a_thumbnails_end_is_not_taken_for_the_photos(photo):
 @pytest.mark.parametrize(
     "pixels", [np.full((8, 8), 0.5, np.float32), np.full((8, 8), -3, np.int16), np.full((8, 8), 70_000, np.int32)]
 )
-def test_pixels_with_no_known_range_are_refused(pixels):
+def test_f26_pixels_with_no_known_range_are_refused(pixels):
     for data in (saved(PIL.Image.fromarray(pixels), "TIFF"), pixels):
         with pytest.raises(InputError, match=r"8- or 16-bit|must be uint8"):
             read_image(data)

@@ -20,4 +20,4 @@ venv/bin/python -I "$repository/tests/stacks/plain_install.py"
 
 install 'foveate[serve]' httpx hypothesis pycocotools pytest
 cd "$repository"
-"$folder/venv/bin/pytest" -q -p no:cacheprovider -m "not slow" --tb=short $(grep -v '^#' tests/stacks/runtime.txt)
+"$folder/venv/bin/pytest" -q -p no:cacheprovider -k "not schemathesis" --tb=short $(grep -v '^#' tests/stacks/runtime.txt)

@@ -23,7 +23,7 @@ def write_data_set(folder, count, first_seed=0, spoilt=True):
         height, width = SIZES[number % 3]
         still, lines = scene(first_seed + number, (height, width)), []
         image = still.image if number < count else np.full_like(still.image, 60)
-        cv2.imwrite(folder / "images" / "val" / f"{number:04}.png", image)
+        cv2.imwrite(str(folder / "images" / "val" / f"{number:04}.png"), image)
         images.append({"id": number, "file_name": f"val/{number:04}.png", "height": height, "width": width})
         for mask, class_id in zip(still.masks, still.class_ids, strict=True) if number < count else ():
             ring = cv2.convexHull(cv2.findNonZero(mask.view(np.uint8))).reshape(-1, 2) + 0.5

@@ -31,7 +31,8 @@ def bench(model: str, source: str | None, runs: int, **settings: Any) -> None:
     Time depends on what is in the picture, so give your own SOURCE. Without one, it runs on generated 1080p frames.
     """
     loaded, wanted = load(model, **settings), min(runs, _MOST_FRAMES_HELD)
-    images = [frame.image for frame in (first_frames(source, wanted) if source else clip(1, wanted, (1080, 1920)))]
+    frames = first_frames(source, wanted, loaded.bit_depth) if source else clip(1, wanted, (1080, 1920))
+    images = [frame.image for frame in frames]
     size = images[0].shape[0], images[0].shape[1]
     loaded.warmup(size)
     stages: dict[str, list[float]] = defaultdict(list)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from foveate.backends import BACKENDS, PRECISIONS
+from foveate.backends.choosing import BACKENDS, PRECISIONS
 from foveate.cli.counting import counting
 from foveate.cli.reports import check_json, write_json
 from foveate.cli.shared import model_options, parse_size, show_fields
@@ -16,7 +16,7 @@ from foveate.loading import load
 _FOR_B = ("device", "precision", "backend", "imgsz")
 
 
-@click.command()
+@click.command(short_help="Compare two models, or one on two devices.")
 @click.argument("a")
 @click.argument("b")
 @click.argument("images", metavar="IMAGES...", nargs=-1, required=True)

@@ -23,7 +23,7 @@ from foveate.tracking.videos import VideoTracker
 _SIZE, _RATE = (540, 960), Fraction(30)
 
 
-@click.command()
+@click.command(short_help="Count the parts on a generated conveyor belt.")
 @click.option("--save", type=click.Path(file_okay=False, path_type=Path), default="out/demo", show_default=True)
 @click.option("--frames", type=click.IntRange(1), default=240, show_default=True, help="The clip's length.")
 @model_options

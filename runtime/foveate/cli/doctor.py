@@ -8,7 +8,7 @@ import click
 import cv2
 import numpy as np
 
-from foveate.backends import choose_target
+from foveate.backends.choosing import choose_target
 from foveate.cache import cache_folder, usable_folder
 from foveate.cli.doctor_gpu import gpu_fields
 from foveate.cli.shared import show_fields

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from foveate.backends import gpu_target, has_nvidia_driver, usable_gpu
+from foveate.backends.choosing import gpu_target, has_nvidia_driver, usable_gpu
 from foveate.errors import DeviceError
 
 ROOT = Path("/")

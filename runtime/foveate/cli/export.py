@@ -8,7 +8,7 @@ from typing import Any, Literal
 import click
 
 from foveate.arrays import Size
-from foveate.backends import choose_target
+from foveate.backends.choosing import choose_target
 from foveate.cli.build import build_and_report
 from foveate.cli.info import heads_text
 from foveate.cli.names import names_option

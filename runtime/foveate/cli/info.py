@@ -16,7 +16,7 @@ from foveate.spec import ModelSpec, Preprocessing
 Fields = list[tuple[str, str]]
 
 
-@click.command()
+@click.command(short_help="Show what a model file holds.")
 @click.argument("model")
 def info(model: str) -> None:
     """Say what a model file or a triton:// address holds, and how it will run."""

@@ -62,7 +62,7 @@ class Folders:
         """Those that the training code would read for these inputs may have been drawn by hand."""
         if not self.labels or self.labels not in self._used:
             return
-        from foveate.datasets.yolo import _label_places as label_candidates  # most runs never need it
+        from foveate.datasets.yolo import label_candidates  # most runs never need it
 
         for file in files:
             ours = None if file.error else identity(path := self.labels[file.path])

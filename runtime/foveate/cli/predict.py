@@ -23,7 +23,7 @@ from foveate.sources.archive import find_inputs
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-@click.command()
+@click.command(short_help="Run a model on images, folders and videos.")
 @click.argument("model")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.option("--json", "json_path", metavar="FILE", help="Write a JSON line for each frame; - for standard output.")

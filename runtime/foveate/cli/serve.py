@@ -18,12 +18,12 @@ _DRAIN = 25  # seconds; Kubernetes waits 30 before it kills
 _POSITIVE = click.FloatRange(0, 1e4, min_open=True)
 
 
-@click.command()
+@click.command(short_help="Serve models over HTTP.")
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @access_options(8000, "0 takes any that is free.  [default: 8000]")
 @click.option("--queue", type=click.IntRange(1), default=32, show_default=True, help="Requests beyond this get a 503.")
-@click.option("--max-body-mb", type=_POSITIVE, default=32, show_default=True)
-@click.option("--max-megapixels", type=_POSITIVE, default=50, show_default=True)
+@click.option("--max-body-mb", type=_POSITIVE, default=32, show_default=True, help="A larger upload gets a 413.")
+@click.option("--max-megapixels", type=_POSITIVE, default=50, show_default=True, help="So does a larger picture.")
 @click.option("--stall-after", type=_POSITIVE, default=120, show_default=True, help="Exit if a run takes this many s.")
 @model_options
 def serve(

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from foveate.arrays import Size
-from foveate.backends import BACKENDS, PRECISIONS
+from foveate.backends.choosing import BACKENDS, PRECISIONS
 from foveate.options import MaskRecipe, size_from_text
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -55,7 +55,7 @@ def _switch(name: str, help: str) -> Callable[[Command], Command]:
 
 _ENGINE_OPTIONS = [
     click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N."),
-    click.option("--precision", type=click.Choice(PRECISIONS), default="auto", show_default=True),
+    click.option("--precision", type=click.Choice(PRECISIONS), default="auto", help="auto: FP32, or FP16 on a GPU."),
     click.option(
         "--frame-size",
         multiple=True,
@@ -82,7 +82,7 @@ _MODEL_OPTIONS = [
     click.option("--tile", type=int, metavar="N", help="Find small objects: also run on tiles of N by N pixels."),
     click.option("--bit-depth", type=int, metavar="N", help="The bits in use in a camera's 16-bit images: 9 to 16."),
     *_ENGINE_OPTIONS,
-    click.option("--backend", type=click.Choice(BACKENDS), default="auto", show_default=True),
+    click.option("--backend", type=click.Choice(BACKENDS), default="auto", help="auto: the fastest installed."),
     click.option("--spec", metavar="MODEL.onnx", help="For an engine with no header: the file that it was built from."),
     click.option("--threads", type=int, help="CPU threads.  [default: the cores that this process may use]"),
 ]

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from foveate.backends import needs_gpu, require_precision
+from foveate.backends.choosing import needs_gpu, require_precision
 from foveate.cli.shared import model_options
 from foveate.engines import is_engine_file
 from foveate.loading import load, read_plan, reading_model, require_engine_settings

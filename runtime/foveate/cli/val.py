@@ -46,7 +46,9 @@ def data_options(command: Callable[..., Any]) -> Any:
 @click.command()
 @click.argument("model")
 @click.argument("data", type=click.Path(path_type=Path))
-@click.option("--method", type=click.Choice(get_args(MethodName)), default="coco", show_default=True)
+@click.option(
+    "--method", type=click.Choice(get_args(MethodName)), default="coco", show_default=True, help="Whose mAP to match."
+)
 @click.option("--json", "json_path", metavar="FILE", help="Write the figures and settings; - for standard output.")
 @click.option("--report", type=_FOLDER, help="Write a page of curves, confusions and the worst images here.")
 @click.option("--baseline", help="A checkpoint, a model or an earlier --json file. The exit status is 3 if worse.")

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 from foveate.agreement.report import Report
 from foveate.arrays import Size
-from foveate.backends import GpuTarget, cpu_target, require_precision
+from foveate.backends import GpuTarget
+from foveate.backends.choosing import cpu_target, require_precision
 from foveate.backends.engine import Engine, Profile, Recipe, Shape
 from foveate.engines import Wishes
 from foveate.engines.check import check_engine

@@ -70,7 +70,7 @@ def compare(
     if not set(map(plain_name, a.spec.names)) & set(map(plain_name, b.spec.names)):
         raise OptionError("The two models share no class name. `foveate info MODEL` lists each one's.")
     total, rows, timed, conf = Agreement(), list[Row](), list[Image](), a.options.conf
-    for frame in first_frames(pictures, limit):
+    for frame in first_frames(pictures, limit, a.bit_depth):
         agreement = Agreement.of(with_leeway(a, frame.image, conf), with_leeway(b, frame.image, conf), conf)
         total.add(agreement)
         rows.append(Row(frame_name(frame), a.input_size(size_of(frame.image)), agreement.differences()))

@@ -36,7 +36,7 @@ def save_page(result: Evaluation, folder: Path) -> Path:
         charts=[chart for kind, found in result.curves.items() for chart in _charts(kind, found, commonest)],
         confusion=_confusion(result),
         option=_class_conf_option(result),
-        pictures=[_picture(picture) for picture in result.mistakes.worst],
+        pictures=[_picture(picture, result.about.get("bit_depth")) for picture in result.mistakes.worst],
     )
     save(path := folder / "index.html", page.encode(errors="replace"))
     return path
@@ -97,10 +97,10 @@ def _class_conf_option(result: Evaluation) -> str:
     return f"--class-conf {shlex.quote(','.join(pairs))}"
 
 
-def _picture(picture: BadPicture) -> dict[str, str]:
+def _picture(picture: BadPicture, bit_depth: int | None) -> dict[str, str]:
     entry = {"name": Path(picture.path).name, "path": picture.path, "caption": picture.caption, "data": ""}
     try:
-        image = _drawn(read_image(picture.path), picture)
+        image = _drawn(read_image(picture.path, bit_depth), picture)
     except InputError:  # it has gone since it was scored
         return entry
     _, encoded = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 78])

@@ -120,7 +120,7 @@ class Exam:
         scorer, step = self._scorer(model, classes, whole_masks=bool(save_json or save_txt)), model.pipeline.batch_size
 
         def work(pipeline: Pipeline, samples: list[Sample]) -> tuple[list[Sample], Sequence[Any], list[InputError]]:
-            read = [_read(sample) for sample in samples]
+            read = [_read(sample, model.bit_depth) for sample in samples]
             good = {at: image for at, image in enumerate(read) if not isinstance(image, InputError)}
             samples = [samples[at] for at in good]
             outcomes = scorer.judge(pipeline, samples, list(good.values())) if good else []
@@ -143,7 +143,7 @@ class Exam:
         if skipped:
             notes.append("\n  ".join([f"Left out as bad ({len(skipped)}):", *_listed(skipped)]))
         about: Figures = {"model": name, "task": spec.task, "device": str(model.target), "data": data.source}
-        about |= {"folder": str(data.folder), "lacking": classes.lacking}
+        about |= {"folder": str(data.folder), "lacking": classes.lacking, "bit_depth": model.bit_depth}
         about |= {"images": len(scored), "seconds": round(time.perf_counter() - start, 2), "notes": notes}
         about["skipped"] = [{"source": error.source, "error": error.reason} for error in skipped]
         fingerprint = replace(data, samples=scored).fingerprint()
@@ -186,9 +186,9 @@ class Exam:
         return ObjectScorer(method, spec, classes, settings.options, model.options.conf)
 
 
-def _read(sample: Sample) -> Image | InputError:
+def _read(sample: Sample, bit_depth: int | None) -> Image | InputError:
     try:
-        image = read_image(sample.path)
+        image = read_image(sample.path, bit_depth)
         sample.require_size(size_of(image))
     except InputError as error:
         return error

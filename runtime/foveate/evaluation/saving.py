@@ -6,8 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from foveate.datasets.samples import DataSet
-from foveate.datasets.yolo import _label_places as label_candidates
-from foveate.datasets.yolo import is_label_folder
+from foveate.datasets.yolo import is_label_folder, label_candidates
 from foveate.errors import OptionError
 from foveate.evaluation.matching import Judged
 from foveate.files import refuse_replacing, refuse_replacing_other_kind, replacing, require_writable, save, writing

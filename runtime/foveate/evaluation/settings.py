@@ -4,12 +4,10 @@ from dataclasses import asdict, dataclass, replace
 from typing import Literal, get_args
 
 from foveate.arrays import Size
-from foveate.backends import RemoteTarget
 from foveate.errors import OptionError
 from foveate.evaluation.result import Figures
 from foveate.model import Model
 from foveate.options import Options, Overrides, one_of, positive_int
-from foveate.pipelines.tiled import TiledPipeline
 from foveate.spec import ModelSpec
 
 MethodName = Literal["coco", "yolo"]
@@ -29,9 +27,7 @@ class Settings:
         cls, model: Model, method: MethodName, imgsz: Size, rect_batch: int | None, single_cls: bool, given: Overrides
     ) -> "Settings":
         """The method's own thresholds take the place of the model's, unless they are `given`."""
-        spec, options = model.spec, model.options
-        tile = model.pipeline.tile if isinstance(model.pipeline, TiledPipeline) else None
-        tile = tile or (model.target.tile if isinstance(model.target, RemoteTarget) else None)
+        spec, options, tile = model.spec, model.options, model.tile
         one_of("method", method, get_args(MethodName))
         if spec.task == "classify" and (rect_batch or single_cls):
             raise OptionError("--rect and --single-cls apply to detectors, and this model is a classifier.")

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from foveate.arrays import Size
-from foveate.backends import CpuTarget, require_precision
+from foveate.backends import CpuTarget
+from foveate.backends.choosing import require_precision
 from foveate.errors import OptionError
 from foveate.graph.cached import tuned
 from foveate.graph.plan import Plan

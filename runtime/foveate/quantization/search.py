@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from foveate.arrays import Size
-from foveate.backends import cpu_target
+from foveate.backends.choosing import cpu_target
 from foveate.datasets import open_data
 from foveate.errors import AccuracyError, OptionError
 from foveate.evaluation.baseline import Changes

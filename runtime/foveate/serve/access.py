@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -78,6 +79,7 @@ class Guard:
 
     app: ASGIApp
     access: Access
+    on_refusal: Callable[[int], None]  # told the status
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_safely(message: Message) -> None:
@@ -88,6 +90,7 @@ class Guard:
         try:
             self.access.check(scope["path"], Headers(scope=scope))
         except Refusal as refusal:
+            self.on_refusal(refusal.status)
             await refusal.response()(scope, receive, send_safely)
         else:
             await self.app(scope, receive, send_safely)

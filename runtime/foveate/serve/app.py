@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, ProcessCollector, generate_latest
 from starlette.exceptions import HTTPException
 
 from foveate.serve.access import PROBES, Access, Guard
@@ -32,7 +32,8 @@ def new_app(access: Access, page: str, unhealthy: Probe, unready: Probe, metrics
         swagger_ui_parameters={"validatorUrl": None},  # or it would send our address to swagger.io
         responses={"4XX": {"model": Problem}},
     )
-    app.add_middleware(Guard, access=access)
+    refusals = Counter("foveate_refusals", "Requests refused for access or bad options", ["status"], registry=metrics)
+    app.add_middleware(Guard, access=access, on_refusal=lambda status: refusals.labels(status).inc())
     app.mount("/page", StaticFiles(directory=_PAGE))
     ProcessCollector(registry=metrics)
 
@@ -58,6 +59,7 @@ def new_app(access: Access, page: str, unhealthy: Probe, unready: Probe, metrics
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
+        refusals.labels(422).inc()
         problems = (f"{it['loc'][-1]}: {it['msg']}." for it in error.errors())
         return Refusal(422, f"{' '.join(problems)} /docs lists the options.").response()
 

@@ -1,6 +1,5 @@
 """The threads that run requests: spread over the cores of a CPU, and batched on a GPU."""
 
-import json
 import logging
 import threading
 import time
@@ -9,16 +8,13 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from foveate.backends.cores import usable_cores
 from foveate.errors import DeviceError
-from foveate.model import Model
+from foveate.model import Model, workers_for
 from foveate.options import Options
 from foveate.serve.refusal import Refusal
-from foveate.sinks.records import frame_record
+from foveate.sinks.records import encoded, frame_record
 from foveate.sources.frame import Frame
 from foveate.triton.client import ModelChanged
-
-_FEEDERS = 8  # threads that decode round a GPU, or wait for another server
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +47,7 @@ class Pool:
         return not self._started
 
     def start(self, models: Iterable[Model]) -> None:
-        for number in range(max(map(_workers_for, models))):
+        for number in range(max(map(workers_for, models))):
             threading.Thread(target=self._work, args=[number], name="foveate-worker", daemon=True).start()
 
     def submit(self, job: Job) -> Future[bytes]:
@@ -117,10 +113,4 @@ class Pool:
                     job.answer.set_exception(Refusal(status, "The model failed. The server's log says why."))
             return
         for job, record in zip(frames, records, strict=True):
-            job.answer.set_result(json.dumps(record, separators=(",", ":")).encode())
-
-
-def _workers_for(model: Model) -> int:
-    if model.crew:
-        return model.crew.size
-    return 1 if model.target.device == "cpu" else min(max(usable_cores(), 2), _FEEDERS)
+            job.answer.set_result(encoded(record))

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from foveate.backends import RemoteTarget
-from foveate.backends.cores import usable_cores
 from foveate.errors import OptionError
 from foveate.loading import AnyPath, is_remote, load, model_name, reading_model
-from foveate.model import Model
+from foveate.model import Model, workers_for
 from foveate.options import Options
 from foveate.pipelines import Pipeline
 from foveate.tracking import weak_thresholds
@@ -60,8 +59,7 @@ def _share_out(model: Model, cameras: int) -> tuple[Pipeline, int]:
         return model.crew.pipeline(), min(cameras, model.crew.size)
     if model.gpu is None:
         return model.pipeline, 1
-    # They take turns at the GPU, and meanwhile convert one batch's frames or track another's objects.
-    return model.pipeline, min(usable_cores(), -(-cameras // model.pipeline.batch_size))
+    return model.pipeline, min(workers_for(model), -(-cameras // model.pipeline.batch_size))
 
 
 def _require_fit(name: str, camera: CameraConfig, model: Model) -> None:

@@ -28,7 +28,7 @@ _STOP_WITHIN = 3.0  # seconds
 _TICK = 0.05
 _LAST_FRAMES = 1.0  # seconds of _STOP_WITHIN that the workers may take; the outputs get the rest
 _CHORES_EVERY, _RELEASE_EVERY = 1.0, 10.0
-_LOG_EVERY, _LOG_EVERY_IF_ALONE = 600.0, 5.0  # the latter where the log is the only output
+_LOG_EVERY, _LOG_EVERY_IF_WAITED_FOR = 600.0, 5.0  # the latter where the log is the only output
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +91,7 @@ class Watcher:
             if now >= release_due:
                 release_due = now + _RELEASE_EVERY
                 release_memory()
-            if now - logged >= (_LOG_EVERY_IF_ALONE if self._setup.outputs.are_none else _LOG_EVERY):
+            if now - logged >= (_LOG_EVERY_IF_WAITED_FOR if self._is_waited_for() else _LOG_EVERY):
                 logged = now
                 self._log_status()
             if self._follow_cameras():
@@ -101,6 +101,10 @@ class Watcher:
             self._advance_reload()
             time.sleep(_TICK)
             self._workers.tick(_TICK)  # and not the time that passed: a process that was suspended has not stalled
+
+    def _is_waited_for(self) -> bool:
+        """Whether someone is likely to be looking at the log: nothing else is written, or it will end by itself."""
+        return self._setup.outputs.are_none or not any(camera.feed.is_live for camera in self.cameras.values())
 
     def _follow_cameras(self) -> bool:
         """Whether all are files that have ended, and what they gave is written."""

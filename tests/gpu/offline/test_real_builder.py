@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from foveate import ModelError
-from foveate.backends import cpu_target
+from foveate.backends.choosing import cpu_target
 from foveate.backends.engine import Recipe
 from foveate.engines import Wishes
 from foveate.engines.building import profiles

@@ -8,7 +8,7 @@ import weakref
 import numpy as np
 import onnx
 
-from foveate.backends import cpu_target
+from foveate.backends.choosing import cpu_target
 from gpu.stand_ins.driver import ILLEGAL_ADDRESS, state
 
 _runs, _numbers = weakref.WeakValueDictionary(), itertools.count(1)
