@@ -51,6 +51,7 @@ def test_supervision_sees_the_same_objects(bundled, belt):
     np.testing.assert_array_equal(theirs.xyxy, found.xyxy)
     np.testing.assert_array_equal(theirs[theirs.class_id == 1].confidence, found.scores[found.class_ids == 1])
     assert len(found[:0].to_supervision()) == 0
+    assert found[:3].replace(track_ids=[7, 8, 9])[[2, 0]].to_supervision().tracker_id.tolist() == [9, 7]
 
 
 def test_without_supervision_it_says_what_to_install(bundled, belt, monkeypatch):

@@ -23,7 +23,6 @@ def test_track_ids_go_wherever_the_detections_go(bundled, belt):
     found = bundled(belt)[:3]
     tracked = found.replace(track_ids=[7, 8, 9])[[2, 0]]
     assert [row["track_id"] for row in tracked.to_dict()["detections"]] == [9, 7]
-    assert tracked.to_supervision().tracker_id.tolist() == [9, 7]
     assert (tracked.plot(belt) != found[[2, 0]].plot(belt)).any()
     assert "track_id" not in found.to_dict()["detections"][0]
     with pytest.raises(foveate.OptionError, match="3 track_ids, not 1"):

@@ -14,7 +14,11 @@ printf '%s\n' "${@:3}" >kept.txt
 install() { venv/bin/pip install --quiet --no-compile --constraint kept.txt "$@"; }
 (($# == 2)) || install "${@:3}"
 install "$package"
-venv/bin/foveate doctor
+if [[ $* == *opencv-python=* ]]; then # it shares a folder with the headless build, which works, but deserves a word
+    grep 'opencv-python and opencv-python-headless overwrite' <(venv/bin/foveate doctor)
+else
+    venv/bin/foveate doctor
+fi
 venv/bin/foveate demo --frames 10 --save out
 venv/bin/python -I "$repository/tests/stacks/plain_install.py"
 

@@ -54,7 +54,7 @@ def open_source(path: Path, pickled: list[str], imgsz: int | Size | None, repo: 
         layout, deployed, original = "yolov5", model, model
     stride = max(int(last.stride.max()), 32)
     size = network_size(imgsz or trained_at or 640, stride)
-    spec = ModelSpec(task, names, size, layout, stride, iou=0.45, keep_empty_masks=True, source=origin)
+    spec = ModelSpec(task, names, size, layout, stride, source=origin).with_yolov5_defaults()
     fit = partial(augmentations.letterbox, new_shape=size, stride=stride)
     return Source(spec, deployed, original, lambda image: rgb_planes(fit(image)[0]))
 

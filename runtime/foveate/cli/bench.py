@@ -9,7 +9,7 @@ import click
 import numpy as np
 
 from foveate.arrays import Image, size_text
-from foveate.cli.shared import model_options
+from foveate.cli.shared import bit_depth_option, model_options
 from foveate.demo.conveyor import clip
 from foveate.loading import load
 from foveate.model import Model
@@ -24,6 +24,7 @@ _MOST_FRAMES_HELD = 50
 @click.argument("model")
 @click.argument("source", required=False)
 @click.option("--runs", type=click.IntRange(1), default=100, show_default=True, help="How many frames to time.")
+@bit_depth_option
 @model_options
 def bench(model: str, source: str | None, runs: int, **settings: Any) -> None:
     """Time each stage, from a decoded frame to finished results.

@@ -7,7 +7,7 @@ import click
 from foveate.backends.choosing import BACKENDS, PRECISIONS
 from foveate.cli.counting import counting
 from foveate.cli.reports import check_json, write_json
-from foveate.cli.shared import model_options, parse_size, show_fields
+from foveate.cli.shared import bit_depth_option, model_options, parse_size, show_fields
 from foveate.engines import is_engine_file
 from foveate.errors import AccuracyError
 from foveate.evaluation import comparing
@@ -26,6 +26,7 @@ _FOR_B = ("device", "precision", "backend", "imgsz")
 @click.option("--b-precision", type=click.Choice(PRECISIONS), help="Likewise.")
 @click.option("--b-backend", type=click.Choice(BACKENDS), help="Likewise.")
 @click.option("--b-imgsz", callback=parse_size, metavar="N|WxH", help="Likewise.")
+@bit_depth_option
 @model_options
 def compare(a: str, b: str, images: tuple[str, ...], json_path: str | None, limit: int, **settings: Any) -> None:
     """Say how far two models, precisions or backends agree, with no labels.

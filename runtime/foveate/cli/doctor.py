@@ -8,6 +8,7 @@ import click
 import cv2
 import numpy as np
 
+from foveate.backends import CpuTarget
 from foveate.backends.choosing import choose_target
 from foveate.cache import cache_folder, usable_folder
 from foveate.cli.doctor_gpu import gpu_fields
@@ -37,9 +38,9 @@ def doctor() -> None:
     show_fields(
         [
             ("foveate", f"{__version__} on Python {platform.python_version()}, {platform.platform(terse=True)}"),
-            ("libraries", ", ".join(libraries + _installed("onnx", *_RIVALS[0], "av"))),
+            ("libraries", ", ".join(libraries + _installed("onnx", *_RIVALS[0], "openvino", "av"))),
             *gpu_fields(problems),
-            ("runs on", choose_target()),
+            ("runs on", _runs_on()),
             ("video", _video(problems)),
             (
                 "MQTT",
@@ -61,6 +62,13 @@ def _installed(*packages: str) -> list[str]:
     from importlib import metadata  # slow to import
 
     return [f"{name} {found.version}" for name in packages for found in list(metadata.distributions(name=name))[:1]]
+
+
+def _runs_on() -> str:
+    target = choose_target()
+    return (
+        f"cpu ({target.threads} thread{'s' * (target.threads > 1)})" if isinstance(target, CpuTarget) else str(target)
+    )
 
 
 def _clashes() -> Iterator[str]:

@@ -8,7 +8,7 @@ import click
 
 from foveate.cli.outputs import Folders, refuse_clashes, refuse_json_over
 from foveate.cli.progress import Step, run_files, show
-from foveate.cli.shared import model_options, shard_option
+from foveate.cli.shared import bit_depth_option, model_options, shard_option
 from foveate.errors import OptionError
 from foveate.loading import load
 from foveate.ops.outlines import Strategy
@@ -41,6 +41,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--track", is_flag=True, help="Give each object in a video an id that it keeps.")
 @click.option("--resume", is_flag=True, help="Keep what --json FILE holds, and do the rest.")
 @shard_option("Do only the Kth of N parts.")
+@bit_depth_option
 @model_options
 def predict(
     model: str,

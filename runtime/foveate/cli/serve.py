@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from foveate.cli.network import access_options, serve_extra, take_access
-from foveate.cli.shared import model_options
+from foveate.cli.shared import bit_depth_option, model_options
 from foveate.errors import ModelError, OptionError
 from foveate.loading import is_remote, load, model_name
 from foveate.watch.process import handling, logging_aside
@@ -25,6 +25,7 @@ _POSITIVE = click.FloatRange(0, 1e4, min_open=True)
 @click.option("--max-body-mb", type=_POSITIVE, default=32, show_default=True, help="A larger upload gets a 413.")
 @click.option("--max-megapixels", type=_POSITIVE, default=50, show_default=True, help="So does a larger picture.")
 @click.option("--stall-after", type=_POSITIVE, default=120, show_default=True, help="Exit if a run takes this many s.")
+@bit_depth_option
 @model_options
 def serve(
     models: tuple[str, ...], queue: int, max_body_mb: float, max_megapixels: float, stall_after: float, **settings: Any

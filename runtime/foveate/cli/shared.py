@@ -80,7 +80,6 @@ _MODEL_OPTIONS = [
     click.option("--resize", type=click.Choice(["letterbox"]), help="Show a classifier the whole picture, uncropped."),
     click.option("--imgsz", callback=parse_size, metavar="N|WxH", help="Network size.  [default: the model's]"),
     click.option("--tile", type=int, metavar="N", help="Find small objects: also run on tiles of N by N pixels."),
-    click.option("--bit-depth", type=int, metavar="N", help="The bits in use in a camera's 16-bit images: 9 to 16."),
     *_ENGINE_OPTIONS,
     click.option("--backend", type=click.Choice(BACKENDS), default="auto", help="auto: the fastest installed."),
     click.option("--spec", metavar="MODEL.onnx", help="For an engine with no header: the file that it was built from."),
@@ -91,6 +90,11 @@ _MODEL_OPTIONS = [
 def model_options(command: Command) -> Command:
     """The options of every command that runs a model. They arrive as the keywords of `foveate.load`."""
     return with_options(command, _MODEL_OPTIONS)
+
+
+bit_depth_option = click.option(
+    "--bit-depth", type=int, metavar="N", help="The bits in use in a camera's 16-bit images: 9 to 16."
+)
 
 
 def build_options(command: Command) -> Command:

@@ -14,7 +14,7 @@ from foveate.cli.export import exporter
 from foveate.cli.names import names_option
 from foveate.cli.outputs import refuse_clashes
 from foveate.cli.reports import check_json, write_json
-from foveate.cli.shared import model_options, with_options
+from foveate.cli.shared import bit_depth_option, model_options, with_options
 from foveate.datasets import open_data
 from foveate.engines import is_engine_file
 from foveate.errors import AccuracyError, OptionError
@@ -61,6 +61,7 @@ def data_options(command: Callable[..., Any]) -> Any:
 @click.option("--save-json", type=_PATH, help="Write the detections as a COCO results file.")
 @click.option("--save-txt", type=_FOLDER, help="Write the detections as YOLO label files.")
 @click.option("--save-conf", is_flag=True, help="End each label line with its score.")
+@bit_depth_option
 @model_options
 def val(
     model: str,

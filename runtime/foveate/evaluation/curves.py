@@ -73,7 +73,7 @@ def _fill(curves: Curves, class_id: int, rows: Array, labels: int, floor: float)
     curves.envelope[class_id] = np.where(right[0, -1] / labels >= RECALLS, envelopes[0], 0)
     curves.precision[class_id] = np.interp(-CONFS, -scores, right[0] / ranks, left=1)
     curves.recall[class_id] = np.interp(-CONFS, -scores, right[0] / labels, left=0)
-    below = np.maximum(np.append(scores[1:], 0), floor)
+    below = np.maximum(np.append(scores[1:], np.zeros(1)), floor)
     if (merit := right[0] / (ranks + labels) * (below < scores)).any():
         last = int(merit.argmax())
         curves.best_conf[class_id] = _round_number_between(float(below[last]), float(scores[last]))

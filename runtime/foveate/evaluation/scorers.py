@@ -77,7 +77,7 @@ class ObjectScorer:
             totals[kind] = {name: float(values[labelled].mean()) for name, values in columns.items()} | further
             for row in rows:
                 row[kind] = {name: float(values[row["class_id"]]) for name, values in columns.items()}
-        best = np.append(curves["box"].best_conf, np.nan)[self._classes.of_model]  # the last is for the unscored
+        best = np.append(curves["box"].best_conf, [np.nan])[self._classes.of_model]  # the last is for the unscored
         for row in rows:
             row["best_conf"] = None if np.isnan(conf := curves["box"].best_conf[row["class_id"]]) else float(conf)
         class_conf = {name: conf for name, conf in zip(self._spec.names, best.tolist(), strict=True) if conf >= 0}
