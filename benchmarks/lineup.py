@@ -1,5 +1,6 @@
 """The rows of the table: what races what, on which inputs, and by how much foveate must win."""
 
+import compileall
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -116,6 +117,8 @@ def commands(space: Workspace) -> Iterator[Race]:
         return _race(group, f"{title}, {_title(model)}", job, ours[model], peers[model], turns, **rules)
 
     ours[_SEGMENTER].open()  # the cache is warm
+    for package in (Path(foveate.__file__).parent, Path(__file__).parent):  # as pip compiled the peer
+        compileall.compile_dir(package, quiet=1)
     yield race("Start to first result", programs.start_up, _SEGMENTER, space.photos()[:5], target=8)
     yield race("`predict --save-txt`", programs.label_files, detector, space.folders(2))
     for model in ours:

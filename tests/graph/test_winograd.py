@@ -7,7 +7,7 @@ from torch import nn
 import foveate
 import foveate_export
 from foveate.graph import winograd
-from foveate.graph.cached import tuned
+from foveate.graph.tune import tune
 from foveate.loading import read_plan
 from support.untrained import PICTURES
 
@@ -41,7 +41,7 @@ def path(tmp_path_factory):
 @pytest.mark.parametrize("size", [(64, 64), (28, 60), (20, 44)])
 def test_a_stream_on_every_core_gives_what_single_calls_give(path, size, monkeypatch):
     monkeypatch.setattr(winograd, "_LEAST_MULTIPLIES", 1)
-    trunk = onnx.load_from_string(tuned(read_plan(path), size, winograd=True).graphs["trunk"])
+    trunk = onnx.load_from_string(tune(read_plan(path).graphs["trunk"], size, 1, winograd=True))
     assert sum(node.op_type == "Conv" for node in trunk.graph.node) == 5
     model = foveate.load(path, imgsz=size, threads=3)
     for frame, result in model.stream(PICTURES * 7, parallel=True):

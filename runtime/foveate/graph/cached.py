@@ -1,11 +1,9 @@
 """Plans from the cache. Making one imports onnx, which a warm start does without."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from foveate.arrays import Size
 from foveate.cache import Entry, code_in
-from foveate.graph.plan import TRUNK, Plan
+from foveate.graph.plan import Plan
 
 PLANS = "plans"
 _INDEX = "plan.json"
@@ -25,14 +23,3 @@ def cached_plan(onnx_bytes: bytes) -> Plan:
     plan = specialise(onnx_bytes)
     entry.write({_INDEX: plan.to_json().encode(), **plan.graphs})
     return plan
-
-
-def tuned(plan: Plan, size: Size, winograd: bool) -> Plan:
-    if plan.quantised:  # its Q/DQ nodes are placed for the layers as they stand
-        return plan
-    entry = Entry(PLANS, plan.trunk_hash, repr((size, winograd)), graph_code())
-    if not (graphs := entry.read()):
-        from foveate.graph.tune import tune
-
-        entry.write(graphs := {TRUNK: tune(plan.graphs[TRUNK], size, plan.batch or 1, winograd)})
-    return replace(plan, graphs=plan.graphs | graphs)

@@ -5,9 +5,10 @@ from dataclasses import replace
 from foveate.arrays import Size
 from foveate.backends import CpuTarget
 from foveate.backends.choosing import require_precision
+from foveate.cache import Entry
 from foveate.errors import OptionError
-from foveate.graph.cached import tuned
-from foveate.graph.plan import Plan
+from foveate.graph.cached import PLANS, graph_code
+from foveate.graph.plan import TRUNK, Plan
 from foveate.pipelines.crew import Crew
 from foveate.pipelines.host import HostPipeline
 from foveate.pipelines.trial import USUAL, faster_backend
@@ -42,5 +43,19 @@ def _settled(plan: Plan, asked: CpuTarget, size: Size) -> CpuTarget:
 
 
 def _open_tuned(plan: Plan, target: CpuTarget, size: Size) -> HostPipeline:
-    winograd = target.backend == USUAL and target.threads <= _MOST_THREADS_FOR_WINOGRAD
-    return HostPipeline(tuned(plan, size, winograd), target, size)
+    if plan.quantised:  # its Q/DQ nodes are placed for the layers as they stand
+        return HostPipeline(plan, target, size)
+    from foveate.backends.onnxruntime import (  # `import foveate` must first turn off its telemetry
+        prepared,
+        prepared_for,
+    )
+
+    usual = target.backend == USUAL
+    winograd = usual and target.threads <= _MOST_THREADS_FOR_WINOGRAD
+    entry = Entry(PLANS, plan.trunk_hash, graph_code(), repr((size, winograd, usual and prepared_for())))
+    if not (graphs := entry.read()):
+        from foveate.graph.tune import tune
+
+        trunk = tune(plan.graphs[TRUNK], size, plan.batch or 1, winograd)
+        entry.write(graphs := {TRUNK: prepared(trunk) if usual else trunk})
+    return HostPipeline(replace(plan, graphs=plan.graphs | graphs), target, size)
