@@ -27,7 +27,7 @@ _LIMITS = {"score": 1e-3, "score ratio": 0.05, "box px": 0.1, "mask logit": 0.01
 
 
 def check(source: Source, plan: Plan, pictures: Iterable[tuple[str, Image]]) -> Report:
-    trunk = tune(plan.graphs[TRUNK], plan.spec.imgsz, plan.batch or 1, winograd=True)  # as `load` will
+    trunk = tune(plan.graphs[TRUNK], plan.spec.imgsz, plan.batch or 1, winograd=True)  # the most that `load` does to it
     pipeline = HostPipeline(replace(plan, graphs=plan.graphs | {TRUNK: trunk}), cpu_target(), plan.spec.imgsz)
     rows = []
     for name, image in pictures:

@@ -108,13 +108,16 @@ def refuse_replacing(output: str | Path, inputs: Iterable[str | os.PathLike[str]
 
 
 def refuse_replacing_other_kind(output: Path, *starts: bytes) -> None:
-    """An earlier result begins with one of `starts`. Anything else is a slip, or an input under another name."""
+    """An earlier result begins with one of `starts`. Anything else is a slip, or an input under another name.
+
+    Zeros pass too, since a power cut can leave those in place of a result.
+    """
     with writing(output):
         if not output.is_file() or is_stream(output):
             return
         with output.open("rb") as file:
             first = file.read(max(map(len, starts)))
-    if not any(start.startswith(first[: len(start)]) for start in starts):
+    if any(first) and not any(start.startswith(first[: len(start)]) for start in starts):
         raise OptionError(f"The output {output} would replace a file that is not an earlier result. Name another.")
 
 

@@ -18,7 +18,7 @@ from foveate.pipelines.streaming import camera_results, stream_results
 from foveate.results import Classification, Detections, Result
 from foveate.sources.frame import Frame
 from foveate.sources.images import Picture, read_image, read_pixels
-from foveate.sources.reading import Source, read_frames
+from foveate.sources.reading import Source
 from foveate.spec import ModelSpec
 
 if TYPE_CHECKING:
@@ -107,8 +107,7 @@ class Model:
                 return _reporting(camera_results(self.pipeline, address, self.gpu, settings), on_error, patient=True)
         files = cast(Source, source)
         crew = self.crew if (_names_files(files) if parallel is None else parallel) else None
-        frames = read_frames(files, bit_depth=depth) if depth else files
-        return _reporting(stream_results(self.pipeline, crew, frames, settings), on_error)
+        return _reporting(stream_results(self.pipeline, crew, files, settings, depth), on_error)
 
     def classify(self, image: Picture, found: Detections, margin: float = 0.1, top: int = 5) -> Detections:
         """Another model's detections, with `top` set to this classifier's best classes for each one's crop.

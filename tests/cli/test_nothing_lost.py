@@ -75,6 +75,7 @@ def disk_full_at(size):
         ("predict model.onnx data --save out --save-crops data/../out", "a crop could replace"),
         ("predict model.onnx data/images/val --save-txt data/labels/val", "data set's own labels"),
         ("predict model.onnx data/images --save-txt store", "data set's own labels"),
+        ("predict model.onnx data/images --save-txt store --json new.jsonl --resume", "data set's own labels"),
         ("val model.onnx data --save-txt store/val", "also an input"),
         ("val model.onnx data --json hard.json", "also an input"),
         ("val model.onnx data --json soft.jsonl", "not an earlier result"),

@@ -68,8 +68,8 @@ class Folders:
             ours = None if file.error else identity(path := self.labels[file.path])
             if ours and ours in map(identity, label_candidates(Path(file.path).absolute())):
                 raise OptionError(
-                    f"Saving would replace {path}, the data set's own labels for {file.path}. "
-                    "Save to another folder, or delete them first."
+                    f"Saving would replace {path}, where the data set's own labels for {file.path} are kept. "
+                    "Save to another folder or, if they are an earlier run's, delete them first."
                 )
 
 

@@ -74,7 +74,7 @@ def predict(
     refuse_clashes({"--json": json_path}, save_txt)
     folders = Folders(save, save_txt, save_crops, save_cutouts)
     folders.refuse_replacing_originals(sources)
-    if not resume:  # or else they are this job's own
+    if not (resume and json_path and Path(json_path).is_file()):  # or else they are this job's own
         folders.refuse_replacing_true_labels(file for file in folders.inputs(sources) if file.in_shard(*shard))
 
     steps = [_second_stage(classify, margin, settings)] if classify else []

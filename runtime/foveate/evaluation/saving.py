@@ -22,7 +22,7 @@ def require_json_output(path: Path) -> None:
     with writing(path):
         if path.is_file() and (path.suffix.lower() in _DATA_SUFFIXES or b'"annotations"' in path.read_bytes()):
             raise OptionError(f"The output {path} would replace part of a data set. Give it another name.")
-    refuse_replacing_other_kind(path, b"{", b"[")
+    refuse_replacing_other_kind(path, b'{\n "', b"[\n{", b"[\n]")  # a report, or results
 
 
 @contextmanager

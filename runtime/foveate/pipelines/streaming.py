@@ -22,14 +22,14 @@ _Pending = tuple[Frame, Pixels | Future[list[Result]]]
 
 
 def stream_results(
-    pipeline: Pipeline, crew: Crew | None, source: Source, options: Options
+    pipeline: Pipeline, crew: Crew | None, source: Source, options: Options, bit_depth: int | None
 ) -> Generator[tuple[Frame, Result] | InputError, None, None]:
     # No frame waits for a fuller batch: that would delay a live source, and make results depend on timing.
     batch: dict[Frame, Pixels] = {}
     threads = ThreadPoolExecutor(crew.size if crew else 1, "foveate-worker")
 
     def started() -> Generator[_Pending | InputError, None, None]:
-        with closing(read_frames(source, pipeline.new_frame if pipeline.pins_frames else None)) as items:
+        with closing(read_frames(source, pipeline.new_frame if pipeline.pins_frames else None, bit_depth)) as items:
             for number, item in enumerate(items):
                 if isinstance(item, InputError):
                     yield item

@@ -6,7 +6,7 @@ from foveate.arrays import Array, Image
 from foveate.errors import InputError
 
 _DEEPEST_SENSOR = 14  # a file that uses no more bits than this is likelier a camera's than a dark picture
-_OPTION = "bit_depth (--bit-depth in a command)"
+_OPTION = "bit_depth (--bit-depth, in the commands that have it)"
 
 
 class UnknownDepth(InputError):
