@@ -27,6 +27,7 @@ PARTS = GPU_PARTS | {
     "still": still.run,
 }
 
+_FRAMES = 120
 _KEPT = Path(__file__).parents[1] / "out" / "bench"
 _QUIET_AND_OFFLINE = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -41,10 +42,12 @@ _QUIET_AND_OFFLINE = {
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice([*GROUPS, *PARTS]))
 @click.option("--assets", envvar="FOVEATE_ASSETS", required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--frames", default=120, show_default=True, help="Half are COCO photos, half are video frames.")
+@click.option("--frames", default=_FRAMES, show_default=True, help="Half are COCO photos, half are video frames.")
 @click.option("--seed", type=int, help="Which frames are drawn.  [default: a new one each run]")
 def main(parts: tuple[str, ...], assets: Path, frames: int, seed: int | None) -> None:
-    """Write the table of docs/performance.md, or print the PARTS named. The exit status is 1 if a target is missed."""
+    """Measure the table of docs/performance.md and write it there, or only the PARTS named.
+
+    The exit status is 1 if a target is missed."""
     seed = int.from_bytes(os.urandom(2), "little") if seed is None else seed
     click.echo(f"{machine()}. Seed {seed}.")
     if GPU_PARTS.keys() & parts:
@@ -56,7 +59,7 @@ def main(parts: tuple[str, ...], assets: Path, frames: int, seed: int | None) ->
         workspace = Workspace(assets.resolve(), Path(scratch), _KEPT, frames, seed)
         _KEPT.mkdir(parents=True, exist_ok=True)
         if groups := [group for group in GROUPS if group in parts or not parts]:
-            table.run(groups, workspace, verdicts)
+            table.run(groups, workspace, verdicts, publish=frames == _FRAMES)
         for part in (part for part in parts if part in PARTS):
             PARTS[part](workspace, verdicts)
     verdicts.show()

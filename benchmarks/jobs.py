@@ -65,7 +65,7 @@ def output(kind: str, contender: Foveate | Ultralytics, frames: Frames) -> Turn:
 
 
 def _our_labels(found: foveate.Detections, image: Image, path: Path) -> None:
-    save(path, "".join(label_lines(found, image.shape[:2], LabelStyle())).encode())
+    save(path, "".join(label_lines(found, image.shape[:2], LabelStyle())).encode(), durable=False)  # as the sink does
 
 
 def _their_rle(result: Any, *_: object) -> object:

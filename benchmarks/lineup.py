@@ -122,9 +122,10 @@ def commands(space: Workspace) -> Iterator[Race]:
     yield race("Start to first result", programs.start_up, _SEGMENTER, space.photos()[:5], target=8)
     yield race("`predict --save-txt`", programs.label_files, detector, space.folders(2))
     for model in ours:
-        yield race("HTTP", programs.requests, model, space.folders(2), target=2 if model == _SEGMENTER else 1)
+        usual = {"PyTorch": 2} if model == _SEGMENTER else {}  # the wrapper that most people write
+        yield race("HTTP", programs.requests, model, space.folders(2), peer_targets=usual)
     for count, rate in ((1, 60), (8, 10)):
-        job, turns = partial(programs.cameras, count), [_camera_clip(space, rate)] * 2
+        job, turns = partial(programs.cameras, count), [_camera_clip(space, rate)] * 4
         yield race(f"`watch`, {count} at {rate} fps", job, detector, turns, same=same_mean, least_same=0.7)
 
 

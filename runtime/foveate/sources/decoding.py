@@ -99,7 +99,11 @@ def _suits_opencv(header: PIL.Image.Image, data: bytes) -> bool:
 
 
 def _is_deep_colour_tiff(header: PIL.Image.Image) -> bool:
-    return header.format == "TIFF" and header.mode.startswith("RGB") and 16 in np.ravel(header.getexif()[Base.BitsPerSample])
+    return (
+        header.format == "TIFF"
+        and header.mode.startswith("RGB")
+        and 16 in np.ravel(header.getexif()[Base.BitsPerSample])
+    )
 
 
 def _by_pillow(picture: PIL.Image.Image, name: str, bit_depth: int | None) -> Image:
