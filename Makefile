@@ -20,9 +20,10 @@ PYTHONS := .venv/pythons
 OLDEST := $(PYTHONS)/3.10/bin/python
 # The newest that ONNX Runtime has wheels for.
 NEWEST := $(PYTHONS)/3.14/bin/python
-# These export many models, need real weights, or install a server.
+# These export many models, need real weights, install a server, or run for a minute.
 SLOW := tests/export tests/deploy tests/triton_server tests/options/test_against_the_training_code.py \
-	tests/graph/test_stock_files.py tests/evaluation/test_quantize.py tests/tracking/test_endurance.py tests/test_offline.py
+	tests/graph/test_stock_files.py tests/evaluation/test_quantize.py tests/tracking/test_endurance.py \
+	tests/watch/test_long_runs.py tests/test_offline.py
 
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1

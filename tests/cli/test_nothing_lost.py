@@ -134,7 +134,7 @@ def test_a_pipe_is_written_to_and_not_replaced(run, here):
     ],
 )
 def test_a_full_disk_leaves_what_was_there(run, here, command):
-    Path("earlier.json").write_text("{}")
+    Path("earlier.json").write_text('{\n "version": 1\n}\n')
     before = contents(here)
     with disk_full_at(600):
         assert "File too large" in run(*command.split(), *SMALL, status=1).stderr

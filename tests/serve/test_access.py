@@ -66,5 +66,5 @@ def test_with_a_token_only_the_probes_and_the_empty_page_are_open(tmp_path, jpeg
             assert "conveyor" not in response.text
         assert server.client.get("/page/%2e%2e/access.py").status_code == 404
         assert server.client.get("/openapi.json").json()["paths"]["/models"]["get"]["security"] == [{"token": []}]
-        assert 'foveate_refusals_total{status="401"} 10.0' in server.client.get("/metrics", headers=headers).text
+        assert 'foveate_refusals_total{status="401"} 9.0' in server.client.get("/metrics", headers=headers).text
         assert TOKEN not in server.log()

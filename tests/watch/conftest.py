@@ -71,13 +71,5 @@ def overloaded(tmp_path_factory):
 @pytest.fixture(scope="session")
 def days(tmp_path_factory):
     command = sys.executable, Path(__file__).with_name("days.py"), tmp_path_factory.mktemp("days")
-    with Process("nice", *command, stdout=subprocess.PIPE, stderr=None).start() as days:
+    with Process(*command, stdout=subprocess.PIPE, stderr=None).start() as days:
         yield days
-
-
-@pytest.fixture
-def head_start(request):
-    """Begin the long runs that a later test will wait for."""
-    for name in ("days", "overloaded"):
-        if any(name in test.fixturenames for test in request.session.items):
-            request.getfixturevalue(name)

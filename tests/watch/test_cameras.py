@@ -5,12 +5,9 @@ from urllib.parse import quote
 
 import cv2
 import numpy as np
-import pytest
 
 from support.servers import PASSWORD, USER, CameraServer, wait_for
 from support.watching import EVERYWHERE, Watch, resources, write_config, write_stream
-
-pytestmark = pytest.mark.usefixtures("head_start")
 
 
 def test_f22_cameras_come_and_go_and_no_other_notices(tmp_path, server, stream, scenes):

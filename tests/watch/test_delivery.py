@@ -19,8 +19,6 @@ from foveate.watch.store import Message, Store
 from support.servers import PASSWORD, USER, Broker, program, wait_for, web_server
 from support.watching import EVERYWHERE, Watch, read_lines, write_config
 
-pytestmark = pytest.mark.usefixtures("head_start")
-
 
 class Subscriber:
     def __init__(self, broker):

@@ -15,8 +15,6 @@ from foveate.watch.store import Store
 from support.servers import PATIENCE, wait_for
 from support.watching import EVERYWHERE, Watch, write_config
 
-pytestmark = pytest.mark.usefixtures("head_start")
-
 FAULT = """
 import time
 from foveate import DeviceError, ModelError

@@ -1,4 +1,4 @@
-"""The ends of two long runs, which `head_start` began beside the earlier tests."""
+"""Two long runs, side by side."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from support.servers import wait_for
 from support.watching import read_lines
 
 
-def test_f25_a_hundred_thousand_frames_of_tracking_and_counting_stay_flat(days):
+def test_f25_a_hundred_thousand_frames_of_tracking_and_counting_stay_flat(days, overloaded):
     early, late = map(json.loads, days.process.communicate(timeout=900)[0].splitlines())
     assert (late["frames"], late["crossings"] > 2000) == (100_000, True)
     assert late["objects"] < early["objects"] + 3000
