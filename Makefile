@@ -30,6 +30,8 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 export YOLO_OFFLINE := true
 export YOLO_AUTOINSTALL := false
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
+# Modules are compiled at their first import, and kept: most of torch's are never imported, and ours are by every test.
+unexport PYTHONDONTWRITEBYTECODE
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 22
@@ -100,7 +102,7 @@ clean: ## Remove the virtual environments and all output
 
 $(DEV): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements-dev.txt -e '.[cuda,openvino,serve,yolo,hf]'
+	$(BIN)/pip install --quiet --no-compile -r requirements-dev.txt -e '.[cuda,openvino,serve,yolo,hf]'
 	$(BIN)/pip install --quiet --no-deps yolov5==7.0.14 yolo9==1.0.18
 	touch $@
 

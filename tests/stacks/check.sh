@@ -6,7 +6,7 @@ python=$(realpath "$(command -v "$1")") package=$2 repository=$(realpath "$(dirn
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 cd "$folder"
-export FOVEATE_CACHE="$folder/cache" PYTHONPYCACHEPREFIX="$folder/compiled"
+export FOVEATE_CACHE="$folder/cache"
 unset FOVEATE_ASSETS FOVEATE_NO_SKIPS PYTHONPATH PYTHONDONTWRITEBYTECODE # the tests that need torch are skipped
 
 "$python" -m venv venv
