@@ -33,8 +33,10 @@ def nms(
 
     table = _table(boxes[order], labels[order])
     with np.errstate(invalid="ignore", divide="ignore"):  # two empty boxes give 0 / 0, which suppresses nothing
-        if len(order) <= _SPLIT_CLASSES:
-            return order[_survivors(table, iou, limit)]
+        if min(len(order), limit) <= _SPLIT_CLASSES:  # the best boxes are often enough, and the rest can't change them
+            kept = _survivors(table[:, :_SPLIT_CLASSES], iou, limit)
+            if len(kept) == limit or len(order) <= _SPLIT_CLASSES:
+                return order[kept]
         by_class = np.argsort(table[5], kind="stable")
         groups = np.split(by_class, np.flatnonzero(np.diff(table[5, by_class])) + 1)
         kept = np.concatenate([group[_survivors(table.take(group, axis=1), iou, limit)] for group in groups])
