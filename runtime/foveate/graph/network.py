@@ -97,6 +97,21 @@ class Network:
         return helper.make_model(graph, opset_imports=self._opsets, functions=self._functions, ir_version=ir_version)
 
 
+class Adder(NamedTuple):
+    """Adds nodes, and names their outputs after `stem`. Inputs that are not names become weights."""
+
+    network: Network
+    stem: str
+
+    def __call__(self, op: str, *inputs: str | Array | list[int] | int, **settings: Any) -> str:
+        output = f"{self.stem}/{op}{len(self.network.nodes)}"
+        names = [
+            it if isinstance(it, str) else self.network.add_weight(f"{output}.{at}", np.asarray(it))
+            for at, it in enumerate(inputs)
+        ]
+        return self.network.add(op, names, output, **settings)
+
+
 class Conv(NamedTuple):
     source: str
     weights: Array

@@ -4,15 +4,12 @@ No convolution pads, so each one works only on cells that the result needs, and 
 Where the full map would have been padded with zeros, the `inside` flags zero the same cells: borders are exact.
 """
 
-from typing import Any
-
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
-from foveate.arrays import Array
 from foveate.graph.chains import Activation, Convolution, Doubling, Layer
 from foveate.graph.fold_doubling import fold_doubling
-from foveate.graph.network import Network
+from foveate.graph.network import Adder, Network
 from foveate.graph.plan import INSIDE, VALUES, WINDOWS, Branch
 
 
@@ -39,6 +36,7 @@ class _Builder:
         ]
         graph = helper.make_graph([], "branch", inputs, [])
         self._network = Network(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8))
+        self._add = Adder(self._network, "branch")
         self._value = self._add("Transpose", WINDOWS, perm=[0, 3, 1, 2])
         self._zero_outside = True  # windows arrive so
         self._shrink = 0  # cells lost across the window so far
@@ -86,11 +84,3 @@ class _Builder:
         """The flags, trimmed to the window as it is now."""
         trim = self._shrink // 2
         return self._add("Slice", INSIDE, np.full(2, trim), np.full(2, -trim), np.array([2, 3])) if trim else INSIDE
-
-    def _add(self, op: str, *inputs: str | Array, **settings: Any) -> str:
-        name = f"{op}{len(self._network.nodes)}"
-        names = [
-            value if isinstance(value, str) else self._network.add_weight(f"{name}/{position}", value)
-            for position, value in enumerate(inputs)
-        ]
-        return self._network.add(op, names, name, **settings)

@@ -6,13 +6,13 @@ The graph works out its own indices, so it takes any size, but only one picture 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from onnx import NodeProto, helper
 
 from foveate.arrays import Array
-from foveate.graph.network import Conv, Network, attributes, plain_conv
+from foveate.graph.network import Adder, Conv, Network, attributes, plain_conv
 
 LEAST_OPSET = 13
 # Below either of these, the transforms cost more than the products save.
@@ -34,7 +34,7 @@ def use_winograd(network: Network, shapes: dict[str, tuple[int, ...]]) -> None:
         conv = plain_conv(network, node)
         if conv is None or node.output[0] not in shapes or not _pays(conv, shapes[node.output[0]]):
             return False
-        add, tile = _Adder(network, node.output[0]), 4 if 4 * conv.weights.size <= _MOST_WEIGHTS else 2
+        add, tile = Adder(network, node.output[0]), 4 if 4 * conv.weights.size <= _MOST_WEIGHTS else 2
         cells, key = add("Transpose", conv.source, perm=[0, 2, 3, 1]), (origins.get(conv.source, conv.source), tile)
         if key not in indices:
             indices[key] = _indices(add, add("Shape", cells), tile)
@@ -61,22 +61,7 @@ def _pays(conv: Conv, shape: tuple[int, ...]) -> bool:
     return plain and wide and math.prod(shape[2:]) * conv.weights.size >= _LEAST_MULTIPLIES
 
 
-class _Adder(NamedTuple):
-    """Adds the nodes that lead to `output`. Inputs that are not names become weights."""
-
-    network: Network
-    output: str
-
-    def __call__(self, op: str, *inputs: str | Array | list[int] | int, **settings: Any) -> str:
-        stem = f"{self.output}/tiled{len(self.network.nodes)}"
-        names = [
-            it if isinstance(it, str) else self.network.add_weight(f"{stem}.{at}", np.asarray(it))
-            for at, it in enumerate(inputs)
-        ]
-        return self.network.add(op, names, stem, **settings)
-
-
-def _add_tiled(add: _Adder, conv: Conv, cells: str, tile: int, gather: str, scatter: str) -> None:
+def _add_tiled(add: Adder, conv: Conv, cells: str, tile: int, gather: str, scatter: str) -> None:
     def on_both_axes(matrix: Array, tiles: str) -> str:
         (rows, side), matrix = matrix.shape, matrix.astype(np.float32)
         down = add("MatMul", matrix, add("Reshape", tiles, [side, -1]))
@@ -99,7 +84,7 @@ def _add_tiled(add: _Adder, conv: Conv, cells: str, tile: int, gather: str, scat
         add.network.append(helper.make_node("Split", [add("Reshape", tiles, [-1, channels])], parts, **count))
         tiles = add("Concat", *(add("MatMul", *pair) for pair in zip(parts, products, strict=True)), axis=0)
     cells = add("Gather", add("Reshape", on_both_axes(of_output, tiles), [-1, outputs]), scatter)
-    add.network.add("Transpose", [add("Add", cells, conv.bias)], add.output, perm=[0, 3, 1, 2])
+    add.network.add("Transpose", [add("Add", cells, conv.bias)], add.stem, perm=[0, 3, 1, 2])
 
 
 def _transforms(tile: int) -> tuple[Array, Array, Array]:
@@ -111,7 +96,7 @@ def _transforms(tile: int) -> tuple[Array, Array, Array]:
     return np.linalg.inv(evaluation(tile + 2)).T, evaluation(3), evaluation(tile).T
 
 
-def _indices(add: _Adder, shape: str, tile: int) -> tuple[str, str]:
+def _indices(add: Adder, shape: str, tile: int) -> tuple[str, str]:
     """The padded map's cell at each position of each tile, and each cell's place among the finished tiles."""
 
     def outer_sum(rows: str, columns: str | Array) -> str:

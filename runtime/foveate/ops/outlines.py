@@ -48,8 +48,8 @@ class Tracer:
         contours, _ = _contours(tracing.bitmap, cv2.RETR_EXTERNAL)
         if not contours:
             return np.empty((0, 2), np.float32)
-        if strategy == "largest" or len(contours) == 1:  # as the training code counts it: by points, and not by area
-            return self._ring(max(contours, key=len), tracing)
+        if strategy == "largest" or len(contours) == 1:  # one piece is the same by any strategy
+            return self._ring(max(contours, key=len), tracing)  # as the training code counts: by points, not by area
         if strategy == "concat":
             return np.concatenate([self._ring(contour, tracing) for contour in contours])
         ordered = sorted(contours, key=cv2.contourArea, reverse=True)

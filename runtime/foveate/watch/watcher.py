@@ -28,7 +28,7 @@ _STOP_WITHIN = 3.0  # seconds
 _TICK = 0.05
 _LAST_FRAMES = 1.0  # seconds of _STOP_WITHIN that the workers may take; the outputs get the rest
 _CHORES_EVERY, _RELEASE_EVERY = 1.0, 10.0
-_LOG_EVERY, _LOG_EVERY_IF_WAITED_FOR = 600.0, 5.0  # the latter where the log is the only output
+_LOG_EVERY, _LOG_EVERY_IF_WAITED_FOR = 600.0, 5.0  # seconds
 
 log = logging.getLogger(__name__)
 
