@@ -12,7 +12,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from foveate import OutputError
 from foveate.demo.conveyor import NAMES, scene
-from foveate.watch.config import MqttConfig
+from foveate.watch.output_config import MqttConfig
 from foveate.watch.outputs.courier import Refused
 from foveate.watch.outputs.mqtt import Mqtt
 from foveate.watch.store import Message, Store

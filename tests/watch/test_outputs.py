@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from foveate import OutputError
-from foveate.watch.config import Kept
+from foveate.watch.output_config import Kept
 from foveate.watch.outputs.json_lines import Rotating
 from foveate.watch.outputs.outlet import Outlet
 from foveate.watch.outputs.retention import plain_name

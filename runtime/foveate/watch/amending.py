@@ -6,7 +6,9 @@ from typing import Any
 
 from foveate.errors import OptionError
 from foveate.sources.paths import is_media
-from foveate.watch.config import Config, FolderConfig, JsonConfig, Section, changed
+from foveate.watch.config import Config
+from foveate.watch.output_config import FolderConfig, JsonConfig
+from foveate.watch.sections import Section, changed
 
 
 def amended(

@@ -3,19 +3,13 @@
 import datetime
 import os
 import re
-import socket
-from collections.abc import Callable
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
-    PlainValidator,
     PositiveFloat,
     ValidationInfo,
     field_validator,
@@ -26,38 +20,17 @@ from foveate.arrays import Size
 from foveate.errors import OptionError
 from foveate.loading import is_remote
 from foveate.options import MaskRecipe, size_from_text
-from foveate.sources.addresses import Address, Url, expand
+from foveate.sources.addresses import Address, expand
 from foveate.sources.live import TIMEOUT
 from foveate.sources.local import NO_GSTREAMER, has_gstreamer
 from foveate.tracking import Counter, Line, Zone
 from foveate.tracking.change import REFRESH
 from foveate.tracking.counter import Anchor
 from foveate.tracking.places import Region
+from foveate.watch.output_config import OutputsConfig
+from foveate.watch.sections import File, Section, changed, from_text, path_from
 
 _LONGEST_NAME = 60  # bytes; escaped, and with a date, it must fit a file's name
-
-
-class UnknownKey(OptionError):
-    def __init__(self, key: str, known: list[str]) -> None:
-        close = get_close_matches(key.lower().replace("-", "_"), known, n=1)
-        hint = f"Did you mean {close[0]}?" if close else f"The keys here are {', '.join(known)}."
-        super().__init__(f"There is no such key. {hint}")
-        self.key = key
-
-
-def _text(parse: Callable[[str, Path], Any]) -> PlainValidator:
-    """`parse` is given the text, and the folder that paths start from."""
-
-    def validate(value: object, info: ValidationInfo) -> Any:
-        if not isinstance(value, str):
-            raise OptionError("It must be one piece of text. Put it in quotes.")
-        return parse(value, info.context or Path())
-
-    return PlainValidator(validate)
-
-
-def _path(text: str, folder: Path) -> Path:
-    return folder / os.path.expanduser(expand(text))  # noqa: PTH111 (it never raises)
 
 
 def _model(text: str, folder: Path) -> Path | str:
@@ -65,7 +38,7 @@ def _model(text: str, folder: Path) -> Path | str:
         return location
     if "://" in location:  # it may be a camera's, with its password
         raise OptionError("It must be a model's file or a triton:// address. The model comes before the cameras.")
-    return _path(text, folder)
+    return path_from(text, folder)
 
 
 def _source(text: str, folder: Path) -> Address:
@@ -74,7 +47,7 @@ def _source(text: str, folder: Path) -> Address:
         raise OptionError(NO_GSTREAMER)
     if address.kind != "file":
         return address
-    if os.path.isfile(path := _path(text, folder)):  # noqa: PTH113 (it never raises)
+    if os.path.isfile(path := path_from(text, folder)):  # noqa: PTH113 (it never raises)
         return Address("file", str(path), str(path))
     named = "It" if re.search("[@=:]", text) else path  # a mistyped URL may hold a password
     raise OptionError(f"{named} is not a video file, a URL such as rtsp://HOST/PATH, or a USB camera such as 0.")
@@ -98,52 +71,15 @@ def _name(name: str) -> str:
     return name
 
 
-def _topic(text: str, _: Path) -> str:
-    topic = expand(text).rstrip("/")
-    if not re.fullmatch(r"[^$+#][^+#]*", topic) or not topic.isprintable():
-        raise OptionError("A topic is plain text with no + or #, such as foveate/gatehouse.")
-    return topic
-
-
-def _header(text: str, _: Path) -> str:
-    value = expand(text).strip()
-    if not (value.isascii() and value.isprintable()):
-        raise OptionError("A header's value must be one line of ASCII.")
-    return value
-
-
 def _listed(value: object) -> object:
     return [word.strip() for word in value.split(",")] if isinstance(value, str) else value
 
 
-File = Annotated[Path, _text(_path)]
 Name = Annotated[str, AfterValidator(_name)]
 Classes = Annotated[list[str], BeforeValidator(_listed)]
-Sides = Annotated[Size, _text(_size)]
+Sides = Annotated[Size, from_text(_size)]
 Point = tuple[float, float]
 Polygon = Annotated[list[Point], AfterValidator(lambda points: list(Region(points, "It").points))]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-    main_key: ClassVar[str | None] = None  # its value alone may stand for the whole section
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if isinstance(given, str) and cls.main_key:
-            return {cls.main_key: given}
-        if not isinstance(given, dict):
-            return given
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given:
-            if key not in known:
-                raise UnknownKey(key, known)
-        return {key: value for key, value in given.items() if value is not None}
-
-
-AnySection = TypeVar("AnySection", bound=Section)
 
 
 class ModelConfig(Section):
@@ -151,7 +87,7 @@ class ModelConfig(Section):
 
     main_key = "path"
 
-    path: Annotated[Path | str, _text(_model)]
+    path: Annotated[Path | str, from_text(_model)]
     device: str | None = None
     backend: str | None = None
     precision: str | None = None
@@ -202,7 +138,7 @@ class CameraDefaults(Section):
 class CameraConfig(CameraDefaults):
     main_key = "source"
 
-    source: Annotated[Address, _text(_source)]
+    source: Annotated[Address, from_text(_source)]
     enabled: bool = True
     ignore: list[Polygon] = []
     zones: dict[Name, ZoneConfig] = {}
@@ -227,60 +163,6 @@ class CameraConfig(CameraDefaults):
         return self
 
 
-class Kept(Section):
-    """Files, of which the oldest are deleted."""
-
-    max_mb: PositiveFloat = 1000
-    max_days: PositiveFloat = 30
-
-
-class JsonConfig(Kept):
-    main_key = "path"
-
-    path: Annotated[Path | None, _text(lambda text, folder: None if text == "-" else _path(text, folder))]
-    frames: bool = True
-
-
-class FolderConfig(Kept):
-    main_key = "folder"
-
-    folder: File
-
-
-class Remote(Section):
-    main_key = "url"
-
-    url: Url
-    frames: bool = False
-    spool_mb: PositiveFloat = 100
-    ca_file: File | None = None
-    cert_file: File | None = None
-    key_file: File | None = None
-
-
-class MqttConfig(Remote):
-    url: Annotated[Url, _text(lambda text, _: Url.parse(text, ("mqtt", "mqtts")))]
-    topic: Annotated[str, _text(_topic)] = Field(default_factory=lambda: f"foveate/{socket.gethostname()}")
-    client_id: Annotated[str, _text(lambda text, _: expand(text))] | None = None
-
-
-class WebhookConfig(Remote):
-    url: Annotated[Url, _text(lambda text, _: Url.parse(text, ("http", "https")))]
-    headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Annotated[str, _text(_header)]] = Field(
-        default={}, repr=False
-    )
-
-
-class OutputsConfig(Section):
-    json_lines: JsonConfig | None = Field(default=None, alias="json")  # pydantic keeps that name for itself
-    video: FolderConfig | None = None
-    snapshots: FolderConfig | None = None
-    mqtt: MqttConfig | None = None
-    webhook: WebhookConfig | None = None
-    status: File | None = None
-    status_every: PositiveFloat = 10
-
-
 class Config(Section):
     version: Literal["1"] = "1"
     model: ModelConfig
@@ -288,7 +170,7 @@ class Config(Section):
     cameras: Annotated[dict[Name, CameraConfig], Field(min_length=1)]
     outputs: OutputsConfig = OutputsConfig()
     state: File = Field(default="state", validate_default=True)
-    reset_at: Annotated[datetime.time, _text(_time_of_day)] | None = None
+    reset_at: Annotated[datetime.time, from_text(_time_of_day)] | None = None
     stall_after: PositiveFloat = 60
 
     @property
@@ -303,7 +185,3 @@ class Config(Section):
             name: changed(camera, **{key: defaults[key] for key in defaults.keys() - camera.model_fields_set})
             for name, camera in cameras.items()
         }
-
-
-def changed(section: AnySection, /, **changes: object) -> AnySection:
-    return section.model_copy(update=changes)

@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from foveate.errors import InputError, OptionError
-from foveate.watch.config import Config, UnknownKey
+from foveate.watch.config import Config
+from foveate.watch.sections import UnknownKey
 from foveate.yaml_file import Keys, dotted, read_yaml
 
 _NOTHING = ("", "~", "null")

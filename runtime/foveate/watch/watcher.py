@@ -11,11 +11,9 @@ from queue import SimpleQueue
 from typing import NamedTuple
 
 from foveate.errors import OptionError
-from foveate.sources.feed import Feed
-from foveate.sources.live import LiveFeed
-from foveate.sources.recorded import RecordedFeed
 from foveate.watch.camera import Camera
-from foveate.watch.config import CameraConfig, Config
+from foveate.watch.config import Config
+from foveate.watch.feeds import feed_settings, open_feed
 from foveate.watch.models import Served, serve
 from foveate.watch.outputs import Outputs
 from foveate.watch.process import release_memory
@@ -155,7 +153,7 @@ class Watcher:
         kept = {
             name: camera
             for name, camera in self.cameras.items()
-            if name in new.config.cameras and _connection(new.config.cameras[name]) == _connection(camera.config)
+            if name in new.config.cameras and feed_settings(new.config.cameras[name]) == feed_settings(camera.config)
         }
         for name in self.cameras.keys() - kept:
             self._retire(self.cameras[name])
@@ -183,9 +181,7 @@ class Watcher:
     def _new_camera(self, name: str) -> Camera:
         _, served, outputs = self._setup
         config = self._setup.config.cameras[name]
-        feed: Feed = RecordedFeed(config.source.target)
-        if config.source.kind != "file":
-            feed = LiveFeed(config.source, name, config.timeout, served.model.gpu if config.nvdec else None)
+        feed = open_feed(name, config, served.model.gpu)
         feed.start(self._wake_a_worker)
         totals = self._retired.pop(name, None) or self._saved_totals(name)
         if totals.counts and not feed.is_live:
@@ -221,8 +217,3 @@ class Watcher:
     def _log_status(self) -> None:
         for line in self.status().lines():
             log.info("%s", line)
-
-
-def _connection(config: CameraConfig) -> object:
-    """A camera stays connected through a reload that leaves this as it is."""
-    return config.source, config.timeout, config.nvdec

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from foveate.files import refuse_replacing_other_kind, require_writable, save
 from foveate.sinks.records import Record, encoded
-from foveate.watch.config import Config, Remote
+from foveate.watch.config import Config
+from foveate.watch.output_config import Remote
 from foveate.watch.outputs.courier import Courier, Entry, Journal, Transport
 from foveate.watch.outputs.json_lines import Piped, Rotating, open_lines
 from foveate.watch.outputs.outlet import Outlet, Output

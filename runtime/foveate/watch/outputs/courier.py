@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from foveate.errors import OptionError, OutputError
 from foveate.sources.backoff import Backoff
-from foveate.watch.config import Remote
+from foveate.watch.output_config import Remote
 from foveate.watch.outputs.outlet import Output
 from foveate.watch.store import Message, Store
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from foveate.errors import OutputError
 from foveate.files import append_whole, is_stream, require_writable, writing
-from foveate.watch.config import JsonConfig, Kept
+from foveate.watch.output_config import JsonConfig, Kept
 from foveate.watch.outputs.retention import Retention, stamped
 
 _DAY = 24 * 3600

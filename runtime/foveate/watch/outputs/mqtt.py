@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from foveate.errors import FoveateError, OutputError
-from foveate.watch.config import MqttConfig
+from foveate.watch.output_config import MqttConfig
 from foveate.watch.outputs.courier import Refused, tls_context
 from foveate.watch.outputs.retention import plain_name
 from foveate.watch.store import Message

@@ -12,7 +12,7 @@ from foveate.pipelines import size_of
 from foveate.sinks.annotated import save_picture
 from foveate.sinks.video import VideoWriter
 from foveate.sources.frame import Frame
-from foveate.watch.config import FolderConfig
+from foveate.watch.output_config import FolderConfig
 from foveate.watch.outputs.outlet import Item
 from foveate.watch.outputs.retention import Retention, plain_name, stamped
 

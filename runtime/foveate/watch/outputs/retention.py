@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from foveate.files import writing
-from foveate.watch.config import Kept
+from foveate.watch.output_config import Kept
 
 _PARTS = 10  # one file may grow to this share of the cap
 _STAMP = r"-\d{8}T\d{6}\.\d{6}Z"

@@ -10,7 +10,7 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, OpenerDirector, Re
 
 from foveate.errors import OutputError
 from foveate.version import __version__
-from foveate.watch.config import WebhookConfig
+from foveate.watch.output_config import WebhookConfig
 from foveate.watch.outputs.courier import Refused, tls_context
 from foveate.watch.store import Message
 

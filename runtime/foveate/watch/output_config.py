@@ -1,0 +1,83 @@
+"""The `outputs` section of a config."""
+
+import re
+import socket
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import (
+    Field,
+    PositiveFloat,
+)
+
+from foveate.errors import OptionError
+from foveate.sources.addresses import Url, expand
+from foveate.watch.sections import File, Section, from_text, path_from
+
+
+def _topic(text: str, _: Path) -> str:
+    topic = expand(text).rstrip("/")
+    if not re.fullmatch(r"[^$+#][^+#]*", topic) or not topic.isprintable():
+        raise OptionError("A topic is plain text with no + or #, such as foveate/gatehouse.")
+    return topic
+
+
+def _header(text: str, _: Path) -> str:
+    value = expand(text).strip()
+    if not (value.isascii() and value.isprintable()):
+        raise OptionError("A header's value must be one line of ASCII.")
+    return value
+
+
+class Kept(Section):
+    """Files, of which the oldest are deleted."""
+
+    max_mb: PositiveFloat = 1000
+    max_days: PositiveFloat = 30
+
+
+class JsonConfig(Kept):
+    main_key = "path"
+
+    path: Annotated[Path | None, from_text(lambda text, folder: None if text == "-" else path_from(text, folder))]
+    frames: bool = True
+
+
+class FolderConfig(Kept):
+    main_key = "folder"
+
+    folder: File
+
+
+class Remote(Section):
+    main_key = "url"
+
+    url: Url
+    frames: bool = False
+    spool_mb: PositiveFloat = 100
+    ca_file: File | None = None
+    cert_file: File | None = None
+    key_file: File | None = None
+
+
+class MqttConfig(Remote):
+    url: Annotated[Url, from_text(lambda text, _: Url.parse(text, ("mqtt", "mqtts")))]
+    topic: Annotated[str, from_text(_topic)] = Field(default_factory=lambda: f"foveate/{socket.gethostname()}")
+    client_id: Annotated[str, from_text(lambda text, _: expand(text))] | None = None
+
+
+class WebhookConfig(Remote):
+    url: Annotated[Url, from_text(lambda text, _: Url.parse(text, ("http", "https")))]
+    headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Annotated[str, from_text(_header)]] = Field(
+        default={}, repr=False
+    )
+
+
+class OutputsConfig(Section):
+    json_lines: JsonConfig | None = Field(default=None, alias="json")  # pydantic keeps that name for itself
+    video: FolderConfig | None = None
+    snapshots: FolderConfig | None = None
+    mqtt: MqttConfig | None = None
+    webhook: WebhookConfig | None = None
+    status: File | None = None
+    status_every: PositiveFloat = 10
