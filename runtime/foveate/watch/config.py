@@ -140,9 +140,9 @@ class CameraConfig(CameraDefaults):
 
     source: Annotated[Address, from_text(_source)]
     enabled: bool = True
-    ignore: list[Polygon] = []
-    zones: dict[Name, ZoneConfig] = {}
-    lines: dict[Name, LineConfig] = {}
+    ignore: list[Polygon] = Field(default_factory=list)
+    zones: dict[Name, ZoneConfig] = Field(default_factory=dict)
+    lines: dict[Name, LineConfig] = Field(default_factory=dict)
 
     @property
     def counts(self) -> bool:
