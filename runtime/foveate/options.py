@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict, get_args
@@ -14,6 +13,7 @@ import numpy as np
 
 from foveate.arrays import Floats, Size, size_text
 from foveate.errors import OptionError
+from foveate.hints import class_hint
 from foveate.spec import ModelSpec
 
 MAX_SIDE = 8192  # of the network's input
@@ -180,7 +180,6 @@ def _class_ids(classes: object, names: tuple[str, ...]) -> tuple[int, ...]:
         elif isinstance(wanted, Integral | str) and str(wanted).isdecimal() and int(wanted) < len(names):
             ids.add(int(wanted))
         else:
-            close = get_close_matches(str(wanted).lower(), names, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else "`foveate info MODEL` lists the names."
+            hint = class_hint(str(wanted), names)
             raise OptionError(f"The model has no class {wanted!r}; its ids are 0 to {len(names) - 1}. {hint}")
     return tuple(sorted(ids))
