@@ -12,9 +12,10 @@ from foveate.cli.main import main
 from foveate.demo.bundled import bundled_model
 from foveate.demo.conveyor import scene
 from foveate.spec import SPEC_KEY
+from support.clock import Clock
 from support.needs import needs_torch, unavailable
 
-os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
+os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", NNCF_CI="1")
 
 settings.register_profile(
     "foveate", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow], print_blob=True
@@ -90,6 +91,12 @@ def belt():
     image = scene(1, (540, 960)).image
     image.flags.writeable = False
     return image
+
+
+@pytest.fixture
+def clock(tmp_path_factory):
+    """A clock to move: `clock.install(monkeypatch.setattr)` for this process, or `clock.prelude` for another."""
+    return Clock(tmp_path_factory.mktemp("clock") / "jumps")
 
 
 @pytest.fixture
