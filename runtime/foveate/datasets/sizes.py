@@ -1,19 +1,20 @@
 """A picture's size, without decoding it."""
 
+from pathlib import Path
+
 import PIL.Image
-from PIL.ExifTags import Base
 
 from foveate.arrays import Size
 from foveate.sources.decoding import FORMATS
-
-_ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations
+from foveate.sources.limits import IMAGE_BYTES
+from foveate.sources.orientation import size_when_upright
 
 
 def upright_size(path: str) -> Size:
-    """A square for a file that can't be read, which is reported when it is decoded."""
+    """The (height, width) that `read_image` gives. A file that can't be read is 1x1: decoding it will say why."""
     try:
-        with PIL.Image.open(path, formats=FORMATS) as picture:
-            width, height = picture.size
-            return (width, height) if picture.getexif().get(Base.Orientation) in _ON_ITS_SIDE else (height, width)
-    except (OSError, ValueError, KeyError, PIL.Image.DecompressionBombError):
+        with Path(path).open("rb") as file, PIL.Image.open(file, formats=FORMATS) as header:
+            file.seek(0)
+            return size_when_upright(header, file.read(min(Path(path).stat().st_size, IMAGE_BYTES)))
+    except Exception:  # a damaged file can make Pillow raise anything
         return 1, 1
