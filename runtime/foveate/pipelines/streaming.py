@@ -9,8 +9,9 @@ from foveate.errors import InputError
 from foveate.options import Options
 from foveate.pipelines import Pipeline
 from foveate.pipelines.crew import Crew
+from foveate.pipelines.true_shape import as_stored, run_frames
 from foveate.results import Result
-from foveate.sources.frame import Frame
+from foveate.sources.frame import Frame, true_shape
 from foveate.sources.images import Pixels
 from foveate.sources.prefetch import prefetch
 from foveate.sources.reading import Source, read_frames
@@ -34,12 +35,13 @@ def stream_results(
                 if isinstance(item, InputError):
                     yield item
                 elif crew and (item.rate or crew.pays_for(number + 1)):  # a video is taken to be long
-                    yield item, threads.submit(crew.pipeline().run, [item.image], options)
+                    yield item, threads.submit(run_frames, crew.pipeline(), [item], options)
                 else:
-                    yield item, pipeline.stage(item.image)
+                    yield item, pipeline.stage(true_shape(item.image, item.pixel_aspect))
 
     def flush() -> Iterator[tuple[Frame, Result]]:
-        yield from zip(batch, pipeline.run(list(batch.values()), options), strict=True)
+        for frame, result in zip(batch, pipeline.run(list(batch.values()), options), strict=True):
+            yield frame, as_stored(frame, result)
         batch.clear()
 
     with ExitStack() as stack:
@@ -66,4 +68,4 @@ def camera_results(
 
     with closing(newest_frames(address, gpu)) as items:
         for item in items:
-            yield item if isinstance(item, InputError) else (item, pipeline.run([item.image], options)[0])
+            yield item if isinstance(item, InputError) else (item, run_frames(pipeline, [item], options)[0])

@@ -3,6 +3,9 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TypeAlias
 
+import cv2
+import numpy as np
+
 from foveate.arrays import Image, Size
 
 NewFrame: TypeAlias = Callable[[Size], Image]
@@ -17,7 +20,21 @@ class Frame:
     index: int = 0  # its place in its video or stream, or among the arrays of an iterable; 0 for an image file
     time: float = 0.0  # seconds into its video, or the Unix time at which a camera took it
     rate: Fraction | None = None  # its video's frames per second; None for a still or a camera
-    pixel_aspect: Fraction = Fraction(1)  # width over height, as its video is meant to be shown
+    pixel_aspect: Fraction = Fraction(1)  # a pixel's width over its height, as its video is meant to be shown
+
+
+def true_size(size: Size, pixel_aspect: Fraction) -> Size:
+    """A picture's size once its pixels are square. One side grows, so that no detail is lost."""
+    height, width = size
+    return (height, round(width * pixel_aspect)) if pixel_aspect >= 1 else (round(height / pixel_aspect), width)
+
+
+def true_shape(image: Image, pixel_aspect: Fraction) -> Image:
+    """The picture as it is meant to be shown: the same array, if its pixels are square."""
+    if pixel_aspect == 1:
+        return image
+    height, width = true_size((image.shape[0], image.shape[1]), pixel_aspect)
+    return np.asarray(cv2.resize(image, (width, height)), np.uint8)
 
 
 def copied(image: Image, new_frame: NewFrame | None) -> Image:

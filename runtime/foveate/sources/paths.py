@@ -37,7 +37,7 @@ def find_files(source: str) -> Iterator[str | InputError]:
     elif os.path.lexists(source):
         yield source
     elif "://" in source:
-        yield _url_error(source)
+        yield url_error(source)
     else:
         matches = sorted(glob.glob(source, recursive=True))  # noqa: PTH207 (Path.glob takes no absolute patterns)
         named = {part.lower() for part in Path(source).parts}
@@ -47,7 +47,7 @@ def find_files(source: str) -> Iterator[str | InputError]:
         yield from _or_else(found, InputError(source, reason))
 
 
-def _url_error(url: str) -> InputError:
+def url_error(url: str) -> InputError:
     """It is named by its scheme alone, since it may hold a password."""
     return InputError(f"{url.partition('://')[0]}://...", "URLs are for `foveate watch`, or alone for `stream`.")
 
@@ -70,7 +70,7 @@ def _named_in_list(name: str, path: str, number: int) -> Iterator[str | InputErr
     beside = os.path.normpath(Path(path).parent / name)
     found = next(filter(os.path.lexists, [beside, name, beside.replace("\\", "/")]), None)
     if found is None:
-        yield _url_error(name) if "://" in name else InputError(beside, f"no such file (line {number} of {path}).")
+        yield url_error(name) if "://" in name else InputError(beside, f"no such file (line {number} of {path}).")
     else:
         yield from _walk(found) if os.path.isdir(found) else [found]  # noqa: PTH112
 
