@@ -102,6 +102,82 @@ if os.fork():
 else:
     signal.alarm(60)
     assert model(belt).summary() == expected
-    assert len(model(belt[:, :500]))  # a shape that it compiles for only now
+    assert len(model(belt[:, :500]))  # a shape that the parent never saw
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+_PRELUDE = f"""
+import os, signal, threading, numpy as np, foveate
+from foveate.demo.conveyor import scene
+signal.alarm(120)
+def load(): return foveate.load({str(bundled_model())!r}, imgsz=128, threads=2, backend="openvino")
+belt = scene(1, (360, 640)).image
+"""
+
+
+def run_program(body):
+    done = subprocess.run([sys.executable, "-c", _PRELUDE + body], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_threads_that_make_the_first_call_together_all_finish():
+    """Each thread is held just before OpenVINO's first use of numpy until the others are there, if they can be."""
+    run_program("""
+models = [load(), load()]
+import openvino
+together, infer, met = threading.Barrier(4), openvino.InferRequest.infer, []
+def held(*arguments, **options):
+    try:
+        met.append(together.wait(1))
+    except threading.BrokenBarrierError:
+        pass
+    return infer(*arguments, **options)
+openvino.InferRequest.infer = held
+found = []
+threads = [threading.Thread(target=lambda model=model: found.append(len(model(belt)))) for model in models * 2]
+[thread.start() for thread in threads]
+[thread.join() for thread in threads]
+assert not met, "the first call was not made alone"
+assert len(found) == 4 and min(found) > 0
+""")
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "model([belt] * 16)",  # the workers' threads are there
+        "next(frames := model.stream([belt] * 99, parallel=True))",
+        "load()([belt] * 16)",  # a closed model's threads wait to be used again
+        "from foveate.backends import openvino; openvino._first_use.__enter__(); model.crew._opening.__enter__()",
+    ],
+    ids=["list", "stream", "closed model", "compiling"],
+)
+def test_a_forked_worker_gets_its_parents_results_whatever_the_parent_was_doing(before):
+    done = run_program(f"""
+model = load()
+expected = model(belt)
+assert len(expected)
+{before}
+if os.fork():
+    os._exit(bool(os.wait()[1]))
+signal.alarm(60)
+fresh = load()
+assert fresh.target.backend == "onnxruntime"
+for found in [model(belt), *model([belt] * 16), *fresh([belt] * 16)]:
+    np.testing.assert_allclose(found.xyxy, expected.xyxy, atol=0.01)
+""")
+    assert done.stderr.count("was forked after OpenVINO started") == 1
+
+
+def test_a_child_that_was_forked_before_the_first_run_keeps_openvino():
+    done = run_program("""
+model = load()
+if os.fork():
+    os._exit(bool(os.wait()[1]))
+signal.alarm(60)
+assert all(map(len, model([belt] * 16)))
+assert load().target.backend == "openvino"
+""")
+    assert "forked" not in done.stderr

@@ -1,20 +1,42 @@
-"""Closing a session waits for its threads. A forked child has none of them, and would hang as it exits."""
+"""What a forked child needs, since it inherits its parent's sessions and locks but none of its threads."""
 
 import ctypes
 import os
+import threading
 import weakref
 
-_open: "weakref.WeakSet[object]" = weakref.WeakSet()
+_sessions: "weakref.WeakSet[object]" = weakref.WeakSet()
+_locks: "weakref.WeakSet[ForkSafeLock]" = weakref.WeakSet()
+
+
+class ForkSafeLock:
+    """A lock that is free in a forked child, whichever of the parent's threads held it."""
+
+    def __init__(self) -> None:
+        self.renew()
+        _locks.add(self)
+
+    def renew(self) -> None:
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *error: object) -> None:
+        self._lock.release()
 
 
 def never_close_in_a_child(session: object) -> None:
-    _open.add(session)
+    """Keep a forked child from closing `session`, which would wait for ever for threads that aren't there."""
+    _sessions.add(session)
 
 
-def _keep_all() -> None:
-    for session in _open:
+def _after_fork() -> None:
+    for session in _sessions:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+    for lock in _locks:
+        lock.renew()
 
 
 if os.name == "posix":
-    os.register_at_fork(after_in_child=_keep_all)
+    os.register_at_fork(after_in_child=_after_fork)

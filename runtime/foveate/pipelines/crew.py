@@ -1,11 +1,11 @@
 """Working on many pictures side by side."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from foveate.backends.forks import ForkSafeLock
 from foveate.pipelines import Pipeline
 
 Job = TypeVar("Job")
@@ -18,7 +18,9 @@ class Crew:
     """Threads that each run a frame of their own on one core. More frames a second, but each takes longer."""
 
     def __init__(self, size: int, open_pipeline: Callable[[], Pipeline]) -> None:
-        self.size, self._open, self._opening = size, open_pipeline, threading.Lock()
+        self.size = size
+        self._open = open_pipeline
+        self._opening = ForkSafeLock()
         self._pipeline: Pipeline | None = None
 
     def pipeline(self) -> Pipeline:

@@ -1,13 +1,15 @@
 """Opening a plan on a CPU: with which backend, with the trunk stated how, and with how many workers."""
 
+import os
 from dataclasses import replace
 
 from foveate.arrays import Size
 from foveate.backends import CpuTarget
 from foveate.backends.choosing import require_precision
-from foveate.cache import Entry
+from foveate.backends.openvino import lost_to_a_fork, warn_of_fork
+from foveate.cache import Entry, code_hash
 from foveate.errors import OptionError
-from foveate.graph.cached import PLANS, graph_code
+from foveate.graph.cached import PLANS
 from foveate.graph.plan import TRUNK, Plan
 from foveate.pipelines.crew import Crew
 from foveate.pipelines.host import HostPipeline
@@ -32,6 +34,9 @@ def _settled(plan: Plan, asked: CpuTarget, size: Size) -> CpuTarget:
         if asked.backend not in ("auto", USUAL):  # without VNNI, OpenVINO's sums of 8-bit weights overflow
             raise OptionError("An INT8 model runs on ONNX Runtime, where its accuracy was checked. Leave the backend.")
         return replace(asked, backend=USUAL, precision="int8")
+    if asked.backend != USUAL and lost_to_a_fork():
+        warn_of_fork(os.getpid())
+        return replace(asked, backend=USUAL, precision="fp32")
     target = replace(asked, precision="fp32") if asked.precision == "auto" else asked
     if target.backend != "auto":
         return target
@@ -52,7 +57,7 @@ def _open_tuned(plan: Plan, target: CpuTarget, size: Size) -> HostPipeline:
 
     usual = target.backend == USUAL
     winograd = usual and target.threads <= _MOST_THREADS_FOR_WINOGRAD
-    entry = Entry(PLANS, plan.trunk_hash, graph_code(), repr((size, winograd, usual and prepared_for())))
+    entry = Entry(PLANS, plan.trunk_hash, code_hash(), repr((size, winograd, usual and prepared_for())))
     if not (graphs := entry.read()):
         from foveate.graph.tune import tune
 
