@@ -7,12 +7,14 @@ import stat
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from foveate.files import replacing
 from foveate.version import __version__
 
 MAX_BYTES = 2 << 30  # for each kind of entry
+_PREPARING_CODE = (".", "ops", "heads", "graph", "backends", "pipelines", "agreement", "engines")
 
 log = logging.getLogger(__name__)
 
@@ -71,9 +73,15 @@ class Entry:
             yield
 
 
-def code_in(folder: Path) -> bytes:
-    """A package's source, as a dependency of the entries that it makes."""
-    return b"".join(source.read_bytes() for source in sorted(folder.glob("*.py")))
+@cache  # an upgrade may replace the files under a running process, whose entries are still the old code's
+def code_hash() -> bytes:
+    """A hash of the code that makes plans, verdicts and engines, as a dependency of their entries."""
+    package = Path(__file__).parent
+    digest = hashlib.sha256()
+    for folder in _PREPARING_CODE:
+        for source in sorted((package / folder).glob("*.py")):
+            digest.update(source.read_bytes())
+    return digest.digest()
 
 
 def cache_folder(kind: str) -> Path:

@@ -1,6 +1,8 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import onnx
 import pytest
@@ -81,3 +83,28 @@ def test_a_folder_that_others_can_write_is_not_used(folder):
 def test_without_a_cache_the_model_still_runs(folder, bundled, belt):
     folder.parent.write_text("a file, so no folder can be made here")
     assert_same(foveate.load(bundled_model())(belt), bundled(belt))
+
+
+def test_a_change_to_any_code_that_makes_a_plan_gives_a_new_entry(folder, tmp_path, monkeypatch):
+    """What makes a plan is taken from what Python imports for it."""
+    program = (
+        "import sys, types; sys.modules['foveate'] = package = types.ModuleType('foveate');"
+        "package.__path__ = [sys.argv[1]];"
+        "import foveate.graph.specialise, foveate.graph.tune, foveate.graph.for_gpu, foveate.backends.onnxruntime;"
+        "print(*(it.__file__ for name, it in sys.modules.items() if name.startswith('foveate.')), sep='\\n')"
+    )
+    copy = shutil.copytree(Path(cache.__file__).parent, tmp_path / "foveate", ignore=shutil.ignore_patterns("demo"))
+    used = subprocess.check_output([sys.executable, "-c", program, copy], text=True).splitlines()
+    assert {str(copy / name) for name in ("spec.py", "heads/raw.py", "ops/decoding.py")} <= set(used)
+    monkeypatch.setattr(cache, "__file__", str(copy / "cache.py"))
+    hashes = {cache.code_hash.__wrapped__()}
+    for source in used:
+        with open(source, "a") as file:
+            file.write("# upgraded\n")
+        hashes.add(cache.code_hash.__wrapped__())
+    assert len(hashes) == 1 + len(used)
+
+    for version in (b"old", b"new"):
+        monkeypatch.setattr("foveate.graph.cached.code_hash", lambda version=version: version)
+        read_plan(bundled_model())
+    assert len(list(folder.iterdir())) == 2

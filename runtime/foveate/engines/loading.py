@@ -1,18 +1,16 @@
 """An open engine, from an ONNX file, by way of the cache, or from an engine file."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from foveate.arrays import Size
 from foveate.backends import GpuTarget
 from foveate.backends.engine import Engine
-from foveate.cache import Entry, code_in
+from foveate.cache import Entry, code_hash
 from foveate.engines import Wishes
 from foveate.engines.building import build_checked
 from foveate.engines.file import Header, Platform, pack, unpack
 from foveate.engines.foreign import foreign_spec
 from foveate.errors import DeviceError, ModelError, OptionError
-from foveate.graph.cached import graph_code
 from foveate.options import network_size
 from foveate.spec import HeadLayout, ModelSpec
 
@@ -29,10 +27,8 @@ class Loaded:
 
 def from_onnx(onnx_bytes: bytes, target: GpuTarget, wishes: Wishes) -> Loaded:
     """It builds once. Only an engine that passed its check is ever cached."""
-    package = Path(__file__).parents[1]
-    code = graph_code(), code_in(package / "engines"), code_in(package / "backends")
     settings = repr((target.precision, wishes, Platform.of(target), target.gpu.cuda_version))
-    entry = Entry("engines", onnx_bytes, settings, *code)
+    entry = Entry("engines", onnx_bytes, settings, code_hash())
     with entry.locked():
         if members := entry.read():
             file = unpack(members["engine"])

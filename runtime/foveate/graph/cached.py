@@ -1,20 +1,14 @@
 """Plans from the cache. Making one imports onnx, which a warm start does without."""
 
-from pathlib import Path
-
-from foveate.cache import Entry, code_in
+from foveate.cache import Entry, code_hash
 from foveate.graph.plan import Plan
 
 PLANS = "plans"
 _INDEX = "plan.json"
 
 
-def graph_code() -> bytes:
-    return code_in(Path(__file__).parent)
-
-
 def cached_plan(onnx_bytes: bytes) -> Plan:
-    entry = Entry(PLANS, onnx_bytes, graph_code())
+    entry = Entry(PLANS, onnx_bytes, code_hash())
     if members := entry.read():
         return Plan.from_json(members.pop(_INDEX).decode(), members)
 

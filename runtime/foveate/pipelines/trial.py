@@ -10,7 +10,7 @@ from statistics import median
 import numpy as np
 
 from foveate.backends.cores import cpu_name
-from foveate.cache import Entry
+from foveate.cache import Entry, code_hash
 from foveate.errors import DeviceError, ModelError
 from foveate.graph.cached import PLANS
 from foveate.pipelines import Pipeline
@@ -30,7 +30,7 @@ def faster_backend(open_with: Callable[[str], Pipeline], *dependencies: bytes | 
     if len(installs) < 2:
         return USUAL
     versions = [Path(origin).stat().st_mtime for origin in installs]  # without importing either
-    entry = Entry(PLANS, *dependencies, cpu_name(), repr(versions))
+    entry = Entry(PLANS, *dependencies, code_hash(), cpu_name(), repr(versions))
     if verdict := entry.read():
         return verdict["backend"].decode()
     try:
