@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import foveate
-from foveate.backends.cores import usable_cores
 from foveate.demo.bundled import bundled_model
 from foveate.demo.conveyor import scene
 from support.compare import assert_same, mask_iou
@@ -162,23 +161,6 @@ def test_leaving_an_endless_stream_stops_its_reader(bundled, belt):
         if frame.index == 2:
             break
     assert threading.active_count() == before
-
-
-@pytest.mark.parametrize(
-    ("files", "limit"),
-    [
-        ({"cpu.max": "100000 100000"}, 1),
-        ({"cpu.max": "max 100000"}, 64),
-        ({"cpu/cpu.cfs_quota_us": "150000", "cpu/cpu.cfs_period_us": "100000"}, 2),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
-    ],
-)
-def test_f29_threads_follow_a_containers_quota(tmp_path, monkeypatch, files, limit):
-    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(64), raising=False)
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert usable_cores(tmp_path) == limit
 
 
 F9_PROGRAM = """

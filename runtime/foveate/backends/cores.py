@@ -6,18 +6,13 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-_CGROUP = Path("/sys/fs/cgroup")
+from foveate.backends.quota import cpu_quota
 
 
-def usable_cores(cgroup: Path = _CGROUP) -> int:
-    """The CPU set, or a container's quota if that is less: threads beyond it only get throttled."""
+def usable_cores() -> int:
+    """The CPU set, or a container's or service's quota if that is less: threads beyond it only get throttled."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup v2, then v1
-        with suppress(OSError, ValueError):  # no such controller, or "max"
-            quota, period = (int(word) for name in files for word in (cgroup / name).read_text().split())
-            if quota > 0:
-                return min(cores, math.ceil(quota / period))
-    return cores
+    return math.ceil(min(cores, cpu_quota()))
 
 
 def has_vnni() -> bool:
