@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import numpy as np
@@ -17,6 +18,57 @@ def test_one_index_filters_every_field(bundled, belt, index):
     np.testing.assert_array_equal(part.scores, found.scores[chosen])
     np.testing.assert_array_equal(part.masks.dense(), found.masks.dense()[chosen])
     assert part.labels == [found.labels[at] for at in chosen]
+
+
+def street(*class_ids):
+    """Each detection's box starts at its position."""
+    boxes = [[at, 0, at + 1, 1] for at in range(len(class_ids))]
+    return foveate.Detections(boxes, [0.5] * len(class_ids), class_ids, names=("person", "car", "bus"))
+
+
+@pytest.mark.parametrize("class_ids", [(1, 0, 1, 2), (1,), (0,), ()])
+@pytest.mark.parametrize(
+    ("mask", "wanted"),
+    [
+        (lambda found: found.labels == "car", {1}),
+        (lambda found: np.str_("car") == found.labels, {1}),
+        (lambda found: found.labels != "car", {0, 2}),
+        (lambda found: ~(found.labels == "car"), {0, 2}),
+        (lambda found: (found.labels == "car") | (found.labels == "bus"), {1, 2}),
+        (lambda found: (found.labels == "car") & (found.scores > 0.1), {1}),
+        (lambda found: np.isin(found.labels, ["person", "bus"]), {0, 2}),
+        (lambda found: np.char.startswith(found.labels, "b"), {2}),
+        (lambda found: [label == "car" for label in found.labels], {1}),
+        (lambda found: found.labels == "train", set()),
+    ],
+)
+def test_labels_pick_detections(class_ids, mask, wanted):
+    found = street(*class_ids)
+    expected = [at for at, class_id in enumerate(class_ids) if class_id in wanted]
+    assert found[mask(found)].xyxy[:, 0].tolist() == expected
+    assert found.labels[mask(found)] == [found.names[class_ids[at]] for at in expected]
+
+
+def test_labels_pick_masks_too(bundled, belt):
+    found = bundled(belt)
+    assert_same(found[found.labels == "nut"], bundled(belt, classes="nut"))
+
+
+def test_labels_are_a_list():
+    labels = street(1, 0, 1).labels
+    plain = ["car", "person", "car"]
+    assert (labels == plain, plain == labels, labels != plain, labels == plain[:2]) == (True, True, False, False)
+    assert (json.dumps(labels), repr(labels)) == (json.dumps(plain), repr(plain))
+    assert (labels.count("car"), labels.index("person"), "bus" in labels) == (2, 1, False)
+    assert (labels[-1], labels[np.int64(1)], labels[1:]) == ("car", "person", plain[1:])
+    assert (bool(labels), bool(street().labels), isinstance(labels, list)) == (True, False, True)
+    assert pickle.loads(pickle.dumps(labels)) == plain
+
+
+@pytest.mark.parametrize("index", ["car", True, np.False_])
+def test_an_index_that_picks_nothing_says_how_to_pick_a_class(index):
+    with pytest.raises(foveate.OptionError, match=r"found\.labels =="):
+        street(1, 0)[index]
 
 
 def test_track_ids_go_wherever_the_detections_go(bundled, belt):

@@ -13,6 +13,7 @@ from foveate.errors import FoveateError, OptionError
 from foveate.ops.masks import Index, Masks, positions
 from foveate.ops.objects import crop_windows, cut_out
 from foveate.results.classification import ClassScore, class_name
+from foveate.results.label_list import LabelList
 from foveate.sources.images import Picture, read_image
 
 # COCO's own ids for the 80 classes that YOLO models number from 0.
@@ -54,6 +55,11 @@ class Detections:
         return len(self.scores)
 
     def __getitem__(self, index: Index) -> "Detections":
+        if isinstance(index, str | bool | np.bool_):
+            raise OptionError(
+                f"Detections are picked by a mask, a slice or positions, not by {index!r}. To pick by class, write "
+                'found[found.labels == "car"] or found[np.isin(found.labels, ["car", "bus"])].'
+            )
         chosen = positions(index, len(self))
         masks = None if self.masks is None else self.masks[chosen]
         top = None if self.top is None else [self.top[at] for at in chosen]
@@ -73,9 +79,9 @@ class Detections:
         return count_text(Counter(self.labels))
 
     @property
-    def labels(self) -> list[str]:
-        """The class name of each detection."""
-        return [class_name(self.names, class_id) for class_id in self.class_ids.tolist()]
+    def labels(self) -> LabelList:
+        """The class name of each detection. Comparing it with one name gives a mask: `found.labels == "car"`."""
+        return LabelList(class_name(self.names, class_id) for class_id in self.class_ids.tolist())
 
     def plot(self, image: Picture) -> Image:
         """A BGR copy of the picture with boxes, masks and captions on it."""
