@@ -16,7 +16,8 @@ services:
   foveate:
     <<: *foveate
     # Before you publish the port beyond 127.0.0.1, replace --no-auth with FOVEATE_TOKEN.
-    command: [watch, --config, /etc/foveate/cameras.yaml, --host, 0.0.0.0, --port, "8000", --no-auth]
+    # Without a token it answers only to names that it is given. Other containers, such as Prometheus, use the service's.
+    command: [watch, --config, /etc/foveate/cameras.yaml, --host, 0.0.0.0, --port, "8000", --no-auth, --allow-host, foveate]
     ports: ["127.0.0.1:8000:8000"]
     volumes:
       - ./compose/cameras.yaml:/etc/foveate/cameras.yaml:ro

@@ -59,6 +59,8 @@ def test_the_sample_camera_gives_counts_and_events(image, services, tmp_path):
             foveate.wait_until(lambda: page.get("/readyz").is_success)
             assert image.is_healthy()
             assert "text/html" in page.get("/").raise_for_status().headers["content-type"]
+            for host, status in {"foveate:8000": 200, "rebound.example:8000": 403}.items():
+                assert page.get("/metrics", headers={"Host": host}).status_code == status
         with _subscribed(services["broker"]["ports"][0]["target"], "foveate/sample/conveyor/events") as events:
             foveate.wait_until(lambda: any(event.get("total", 0) >= 2 for event in events))
         assert {event["direction"] for event in events if event["event"] == "cross"} >= {"forward"}

@@ -136,6 +136,8 @@ def test_its_command_passes_its_probes_and_stops_cleanly(start, name):
             assert request["port"] == port["name"]
             container.wait_until(lambda path=request["path"]: kubelet.get(path).is_success)
         assert kubelet.get("/metrics").status_code == httpx.codes.UNAUTHORIZED
+        for host in (name, f"{name}.foveate:8000", f"{name}-1.{name}.foveate.svc.cluster.local:8000"):
+            assert kubelet.get("/metrics", headers={"Host": host, "Authorization": f"Bearer {TOKEN}"}).is_success
         assert container.stop() == 0
 
 

@@ -130,7 +130,8 @@ def test_the_readme_s_config_counts_crossings(here, run):
 
 
 def test_data_blocks_parse_and_no_block_hides_under_another_language():
-    readers = {"json": json.loads, "yaml": yaml.safe_load, **dict.fromkeys(["sh", "python", "dockerfile", "text"], str)}
+    readers = {"json": json.loads, "yaml": yaml.safe_load}
+    readers |= dict.fromkeys(["sh", "python", "dockerfile", "nginx", "text"], str)
     for block in BLOCKS:
         if block.language:
             readers[block.language](block.code)

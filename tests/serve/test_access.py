@@ -39,12 +39,30 @@ def test_without_a_token_other_sites_are_refused(server, jpeg, headers, status):
         (["--host", ""], "every address"),
         (["--token", "short"], "16 or more"),
         (["--token", TOKEN, "--no-auth"], "Leave one out"),
+        (["--allow-host", "http://cams.example"], "one whole name"),
+        (["--allow-host", "*"], "one whole name"),
         (["other/conveyor-seg.onnx"], "the same name"),
     ],
 )
 def test_unsafe_settings_are_refused_before_anything_listens(run, monkeypatch, arguments, message):
     monkeypatch.setattr("foveate.serve.listening.listening", lambda *_: pytest.fail("It went on to listen."))
     assert message in run("serve", bundled_model(), *arguments, status=2).stderr
+
+
+def test_an_allowed_name_lets_in_no_other(tmp_path):
+    with Server(tmp_path, bundled_model(), "--allow-host", "foveate", "--allow-host", "Cams.Example:8080") as server:
+        for headers, status in [
+            ({"Host": "foveate:8000"}, 200),
+            ({"Host": "cams.example."}, 200),
+            ({"Host": "cams.example", "Origin": "http://cams.example:8080"}, 200),
+            ({"Host": "other:8000"}, 403),
+            ({"Host": "foveate.rebound.example"}, 403),
+            ({"Host": "rebound.example", "X-Forwarded-Host": "foveate"}, 403),
+            ({"Host": "foveate:8000", "Origin": "http://other.example"}, 403),
+            ({"Host": "foveate:8000", "Origin": "null"}, 403),
+        ]:
+            for method in ("GET", "HEAD"):
+                assert server.client.request(method, "/metrics", headers=headers).status_code == status, headers
 
 
 def test_with_a_token_only_the_probes_and_the_empty_page_are_open(tmp_path, jpeg):

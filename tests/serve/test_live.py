@@ -12,8 +12,9 @@ from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
 from foveate.demo.conveyor import clip
-from support.browser import browser_page
+from support.browser import SITE, browser_page
 from support.clips import write_clip
+from support.proxy import PREFIX, ReverseProxy
 from support.servers import PASSWORD, PATIENCE, USER, CameraServer, wait_for
 from support.serving import address_in
 from support.watching import Watch, write_config, write_stream
@@ -50,8 +51,10 @@ def test_health_metrics_and_pictures_under_the_same_access_rule(cameras, tmp_pat
         wait_for(lambda: any(event["event"] == "cross" for event in watch.events()))
         paths = "/healthz", "/readyz", "/status", "/metrics", "/picture?camera=dark"
         assert [client.get(path).status_code for path in paths] == [200, 200, 401, 401, 401]
+        assert [client.head(path).status_code for path in paths] == [200, 200, 401, 401, 401]
         client.headers["Authorization"] = f"Bearer {TOKEN}"
 
+        assert [client.head(path).status_code for path in paths] == [200, 200, 200, 200, 204]
         status, metrics = client.get("/status"), client.get("/metrics")
         assert not any(PASSWORD in response.text or USER in response.text for response in (status, metrics))
         assert {event["id"] for event in status.json()["events"] if event["event"] == "cross"}
@@ -76,9 +79,12 @@ def test_health_metrics_and_pictures_under_the_same_access_rule(cameras, tmp_pat
 
 def test_the_page_shows_each_camera_and_what_is_drawn_on_it_counts(cameras, tmp_path):
     path = write_config(tmp_path, cameras)
-    with watching(tmp_path) as watch, browser_page(tmp_path) as page:
-        watch.start()
-        page.goto(address_in(watch.log))
+    with (
+        watching(tmp_path, "--allow-host", SITE).start() as watch,
+        ReverseProxy(tmp_path, address_in(watch.log)).start() as proxy,
+        browser_page(tmp_path) as page,
+    ):
+        page.goto(f"http://{SITE}:{proxy.port}{PREFIX}/")
         live, dark = (page.locator(".camera", has=page.get_by_role("heading", name=name)) for name in (HOSTILE, "dark"))
         expect(live.locator(".figures")).to_contain_text("ms behind")
         expect(dark).to_have_attribute("data-state", "offline")

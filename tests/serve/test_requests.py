@@ -169,6 +169,17 @@ def test_models_metrics_and_wrong_addresses(server, jpeg, classifier):
     assert "//" not in server.client.get("/docs").text.replace("<!--", "")  # nothing from another host
 
 
+@pytest.mark.parametrize(
+    "path", ["/", "/healthz", "/readyz", "/models", "/metrics", "/docs", "/page/serve.js", "/none"]
+)
+def test_head_is_get_without_the_body(server, path):
+    head = server.client.head(path)
+    got = server.client.get(path)  # on the same connection, where a stray body would be taken for its answer
+    assert (head.status_code, head.headers["Content-Type"]) == (got.status_code, got.headers["Content-Type"])
+    assert got.status_code == (404 if path == "/none" else 200)
+    assert int(head.headers["Content-Length"]) == pytest.approx(len(got.content), rel=0.1)
+
+
 def test_schemathesis_finds_no_server_error(server, tmp_path):
     (tmp_path / "schemathesis.toml").write_text('[parameters]\n"path.name" = "conveyor-seg"\n')
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from http.client import HTTPConnection
 
 import httpx
 import pytest
@@ -29,7 +30,6 @@ def held(function):
 {0} = held({0})
 """
 HELD_RUNS = HELD.format("foveate.pipelines.host.HostPipeline.run")
-IMPATIENT = "import foveate.cli.serve as cli, foveate.serve.connections as it; cli._DRAIN, it._IDLE_SECONDS = 1, 3"
 
 
 def in_hand(server):
@@ -91,8 +91,8 @@ def test_callers_that_hang_up_give_their_places_back(server):
         wait_for(lambda: in_hand(server) == 0)
 
 
-def test_nothing_is_run_for_a_caller_that_has_gone_and_silent_ones_are_closed(tmp_path, jpeg):
-    with Server(tmp_path, MODEL, "--threads", 1, prelude=HELD_RUNS + IMPATIENT) as server:
+def test_nothing_is_run_for_a_caller_that_has_gone_and_silent_ones_are_closed(tmp_path, jpeg, clock):
+    with Server(tmp_path, MODEL, "--threads", 1, prelude=clock.prelude + HELD_RUNS) as server:
         address = "127.0.0.1", httpx.URL(server.address).port
         request = f"POST {PREDICT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(jpeg)}\r\n\r\n".encode() + jpeg
         server.client.headers["Connection"] = "close"  # or the server might close one just as it is used again
@@ -103,6 +103,8 @@ def test_nothing_is_run_for_a_caller_that_has_gone_and_silent_ones_are_closed(tm
             callers[-1].sendall(request)
             wait_for(lambda count=count: in_hand(server) == count)
         with socket.create_connection(address, PATIENCE) as silent, suppress(ConnectionResetError):
+            assert in_hand(server) == 5  # by its answer, the silent one has been accepted
+            clock.advance(61)
             assert silent.recv(1) == b""
         for caller in callers[1:]:
             caller.close()
@@ -113,11 +115,31 @@ def test_nothing_is_run_for_a_caller_that_has_gone_and_silent_ones_are_closed(tm
         assert "Traceback" not in server.log()
 
 
-def test_a_stalled_run_ends_the_process(tmp_path, jpeg):
-    with Server(tmp_path, MODEL, "--stall-after", 1, prelude=HELD_RUNS + IMPATIENT) as server:
+def test_an_idle_connection_lasts_a_minute_from_its_last_answer(tmp_path, clock):
+    with Server(tmp_path, MODEL, prelude=clock.prelude) as server:
+        server.client.headers["Connection"] = "close"
+        idle, unfinished = (HTTPConnection("127.0.0.1", httpx.URL(server.address).port, PATIENCE) for _ in range(2))
+        for seconds in (50, 50, 50, 0):
+            for caller in (idle, unfinished):
+                caller.request("GET", "/healthz")  # on a closed socket this fails, and doesn't connect again
+                assert caller.getresponse().read() == b'{"status":"ok"}'
+            clock.advance(seconds)
+            assert server.client.get("/healthz").is_success  # by this answer, the timers that were due have run
+        unfinished.sock.sendall(b"GET /hea")
+        assert server.client.get("/healthz").is_success
+        clock.advance(61)
+        for caller in (idle, unfinished):
+            with caller.sock as connection, suppress(ConnectionResetError):
+                connection.settimeout(PATIENCE / 2)  # less than the real minute
+                assert connection.recv(1) == b""
+
+
+def test_a_stalled_run_ends_the_process(tmp_path, jpeg, clock):
+    with Server(tmp_path, MODEL, prelude=clock.prelude + HELD_RUNS) as server:
         (tmp_path / "hold").touch()
         with pytest.raises(httpx.ReadTimeout):
             server.client.post(PREDICT, content=jpeg, timeout=0.3)
+        wait_for(lambda: clock.advance(10) or server.process.poll() is not None)
         assert server.process.wait(PATIENCE) == 1
         assert "Inference has stalled" in server.log()
 

@@ -7,12 +7,15 @@ from contextlib import contextmanager
 
 from support.needs import unavailable
 
+SITE = "cams.test"  # 127.0.0.1, under a name that the browser trusts no more than any other on plain HTTP
+
 
 def chromium(scratch):
     """The command, up to the page's address."""
     browser = shutil.which("chromium") or unavailable("chromium is not installed")
     flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-sync"]
-    flags += ["--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    flags += ["--disable-component-update", "--no-proxy-server"]
+    flags += [f"--host-resolver-rules=MAP {SITE} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     flags += ["--no-sandbox"] * (os.geteuid() == 0)  # it won't start as root otherwise
     return [browser, *flags, f"--user-data-dir={scratch / 'profile'}"]
 

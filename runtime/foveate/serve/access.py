@@ -40,6 +40,9 @@ class Access:
                 f"A token needs {_SHORTEST_TOKEN} or more ASCII characters, and no spaces. Make one with "
                 "`openssl rand -hex 16`."
             )
+        for name in self.allow_host:
+            if not _name_in(name) or "/" in name or "*" in name:
+                raise OptionError("--allow-host takes one whole name, such as cams.example.com. Repeat it for more.")
         if token and self.no_auth:
             raise OptionError("Both a token and --no-auth are given. Leave one out.")
         if not (token or self.no_auth or _is_loopback(self.host)):
@@ -61,16 +64,20 @@ class Access:
     def _refuse_other_sites(self, path: str, headers: Headers) -> None:
         """A page can point a name of its own at our address, so only numbers and names that we know will do."""
         host = headers.get("host", "").lower()
-        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        if not (_address(name) or name in ("localhost", *map(str.lower, (self.host, *self.allow_host)))):
+        name = _name_in(host)
+        allowed = set(map(_name_in, self.allow_host))
+        if not (_address(name) or name in {"localhost", self.host.lower(), *allowed}):
             raise Refusal(403, "This server has no token, so call it by its IP address, or start it with --allow-host.")
         # A browser says whose page a request is from, even where it sends no Origin. Over plain HTTP it may not.
-        site, origin = headers.get("sec-fetch-site"), _host_of(headers.get("origin", f"//{host}"))
-        ours = (
-            site in ("same-origin", "none") if site else origin == host or origin.partition(":")[0] in self.allow_host
-        )
+        site = headers.get("sec-fetch-site")
+        origin = _host_of(headers.get("origin", f"//{host}"))
+        ours = site in ("same-origin", "none") if site else origin == host or _name_in(origin) in allowed
         if not ours and path not in ("/", "/docs"):
-            raise Refusal(403, "Another site's page may not use this server. Call it from a program.")
+            raise Refusal(
+                403,
+                "Another site's page may not use this server. Call it from a program. If this is its own page behind "
+                "a proxy, have the proxy pass on the Host header, with its port.",
+            )
 
 
 @dataclass(frozen=True)
@@ -105,6 +112,12 @@ def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 def _is_loopback(host: str) -> bool:
     return host == "localhost" or bool((address := _address(host)) and address.is_loopback)
+
+
+def _name_in(host: str) -> str:
+    """The name or address of a Host header: without its port, brackets, capitals or last dot."""
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    return name.lower().removesuffix(".")
 
 
 def _host_of(origin: str) -> str:

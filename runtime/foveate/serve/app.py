@@ -1,45 +1,40 @@
 """What `serve` and `watch --port` have in common: access, probes, metrics, the page and the API's docs."""
 
 from collections.abc import Callable
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse
-from fastapi.staticfiles import StaticFiles
-from fastapi_offline import FastAPIOffline
+from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, ProcessCollector, generate_latest
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from foveate.serve.access import PROBES, Access, Guard
+from foveate.serve.pages import app_with_pages
 from foveate.serve.refusal import Problem, Refusal
 from foveate.version import __version__
 
 Probe = Callable[[], str | None]  # what is wrong, if anything
 
-_PAGE = Path(__file__).with_name("page")
-_ONLY_OUR_OWN = {"Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'"}
 _UNAVAILABLE: dict[int | str, dict[str, Any]] = {503: {"model": Problem}}
 
 
 def new_app(access: Access, page: str, unhealthy: Probe, unready: Probe, metrics: CollectorRegistry) -> FastAPI:
-    """`page` names the file in page/ that is served at the root."""
-    app = FastAPIOffline(
+    """An app with the routes that both servers have. `page` names the file in page/ that is served at the root."""
+    app = app_with_pages(
+        page,
         title="foveate",
         version=__version__,
-        redoc_url=None,
-        swagger_ui_parameters={"validatorUrl": None},  # or it would send our address to swagger.io
+        redirect_slashes=False,  # its redirects are absolute, and would lose a proxy's prefix
         responses={"4XX": {"model": Problem}},
     )
     refusals = Counter("foveate_refusals", "Requests refused for access or bad options", ["status"], registry=metrics)
     app.add_middleware(Guard, access=access, on_refusal=lambda status: refusals.labels(status).inc())
-    app.mount("/page", StaticFiles(directory=_PAGE))
+    app.add_middleware(_HeadAsGet)
     ProcessCollector(registry=metrics)
-
-    @app.get("/", include_in_schema=False)
-    async def index() -> Response:
-        return FileResponse(_PAGE / page, headers=_ONLY_OUR_OWN)
 
     @app.get("/healthz", summary="Whether it is alive, or needs a restart", responses=_UNAVAILABLE)
     async def healthz() -> dict[str, str]:
@@ -65,6 +60,8 @@ def new_app(access: Access, page: str, unhealthy: Probe, unready: Probe, metrics
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
+        if error.status_code == 404 and request.scope["path"].endswith("/"):
+            return _redirect_without_slash(request)
         response = Refusal(error.status_code, f"{error.detail}. /docs lists what this server answers.").response()
         response.headers.update(error.headers or {})
         return response
@@ -72,6 +69,25 @@ def new_app(access: Access, page: str, unhealthy: Probe, unready: Probe, metrics
     if access.token:
         _declare_token(app)
     return app
+
+
+@dataclass(frozen=True)
+class _HeadAsGet:
+    """Answers HEAD wherever GET is answered. uvicorn, which still sees HEAD, leaves out the body."""
+
+    app: ASGIApp
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self.app({**scope, "method": "GET"} if scope["method"] == "HEAD" else scope, receive, send)
+
+
+def _redirect_without_slash(request: Request) -> Response:
+    """From /docs/ to /docs, by a relative address."""
+    path = request.scope["path"]
+    bare = path.rstrip("/")
+    target = "../" * (len(path) - len(bare)) + quote(bare.rpartition("/")[2])
+    query = request.scope["query_string"].decode("latin-1")
+    return RedirectResponse(f"{target}?{query}" if query else target)
 
 
 def _probed(problem: str | None) -> dict[str, str]:

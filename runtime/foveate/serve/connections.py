@@ -8,29 +8,33 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-_IDLE_SECONDS = 30
+IDLE_SECONDS = 60
 _LINGER_SECONDS = 10
 
 
 class Impatient(H11Protocol):
-    """Closes a connection that brings no whole request for a while. Peers that vanish would use up our descriptors."""
+    """Closes a connection that brings no whole request for a minute.
+
+    uvicorn's own timer starts only after an answer, and stops at the next byte. Peers that vanish at any other moment
+    would use up our descriptors.
+    """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._watch(self.cycle)
+        self._timer = self.loop.call_later(IDLE_SECONDS, self._close_if_idle)
+
+    def on_response_complete(self) -> None:
+        self._timer.cancel()
+        self._timer = self.loop.call_later(IDLE_SECONDS, self._close_if_idle)
+        super().on_response_complete()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
         super().connection_lost(exc)
 
-    def _watch(self, last: object) -> None:
-        def check() -> None:
-            if self.cycle is last and (self.cycle is None or self.cycle.response_complete):
-                self.transport.abort()
-            else:
-                self._watch(self.cycle)
-
-        self._timer = self.loop.call_later(_IDLE_SECONDS, check)
+    def _close_if_idle(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.abort()
 
 
 @dataclass(frozen=True)

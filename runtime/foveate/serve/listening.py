@@ -11,7 +11,7 @@ from fastapi import FastAPI
 
 from foveate.errors import FoveateError
 from foveate.serve.access import Access
-from foveate.serve.connections import Impatient, Lingering
+from foveate.serve.connections import IDLE_SECONDS, Impatient, Lingering
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,7 @@ def listening(app: FastAPI, access: Access, drain: int) -> Iterator[None]:
         http=Impatient,
         ws="none",
         lifespan="off",
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=drain,
         log_config=None,
         log_level="error",

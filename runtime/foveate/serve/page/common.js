@@ -15,16 +15,17 @@ export function complain(message) {
   $("problem").hidden = !message;
 }
 
+const TOKEN = `token of ${location.pathname}`; // a proxy may show several servers, each under its own prefix
 let asking = null;
 
 function askForToken() {
   asking ??= new Promise((done) => {
     const input = Object.assign(element("input", ""), { type: "password", id: "token", required: true, pattern: "[!-~]+" });
-    const hint = sessionStorage.token ? "That was not it. Enter the server's token." : "Enter the server's token.";
+    const hint = sessionStorage[TOKEN] ? "That was not it. Enter the server's token." : "Enter the server's token.";
     const form = element("form", "stack", element("label", "", hint), input, element("button", "main", "Continue"));
     const dialog = element("dialog", "", Object.assign(form, { method: "dialog" }));
     dialog.onclose = () => {
-      sessionStorage.token = input.validity.valid ? input.value : "";
+      sessionStorage[TOKEN] = input.validity.valid ? input.value : "";
       dialog.remove();
       asking = null;
       done();
@@ -37,7 +38,7 @@ function askForToken() {
 
 export async function ask(path, options = {}) {
   for (;;) {
-    const token = sessionStorage.token;
+    const token = sessionStorage[TOKEN];
     const headers = token ? { Authorization: `Bearer ${token}` } : {};
     const response = await fetch(path, { ...options, headers }).catch(() => {
       throw new Error("The server can't be reached.");
@@ -47,6 +48,6 @@ export async function ask(path, options = {}) {
       const { error } = await response.json().catch(() => ({})); // a proxy's own errors are not JSON
       throw new Error(error ?? `The server answered ${response.status}.`);
     }
-    if (token === sessionStorage.token) await askForToken();
+    if (token === sessionStorage[TOKEN]) await askForToken();
   }
 }
