@@ -14,6 +14,7 @@ from foveate.demo.conveyor import scene
 from foveate.spec import SPEC_KEY
 from support.clock import Clock
 from support.needs import needs_torch, unavailable
+from support.once import digest_of, made_once
 
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", NNCF_CI="1")
 
@@ -51,31 +52,49 @@ def coco(assets):
 
 
 @pytest.fixture(scope="session")
-def exported(tmp_path_factory):
+def model_store(tmp_path_factory):
+    """Where this run keeps the models that it has made. .ci/run names one folder for all of its lanes."""
+    if shared := os.environ.get("FOVEATE_TEST_MODELS"):
+        return Path(shared)
+    own = tmp_path_factory.getbasetemp()
+    store = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "model-store"
+    store.mkdir(exist_ok=True)
+    return store
+
+
+@pytest.fixture(scope="session")
+def exported(tmp_path_factory, model_store):
     """exported(checkpoint, **options) -> the path of its export, which is made once."""
     needs_torch()
 
     @cache
     def export(checkpoint, **options):
-        from foveate_export import export_checkpoint
+        def make(path):
+            from foveate_export import export_checkpoint
 
+            export_checkpoint(checkpoint, path, **options)
+
+        given = sorted((name, value) for name, value in options.items() if value is not None)
         path = tmp_path_factory.mktemp("export") / f"{checkpoint.stem}.onnx"
-        export_checkpoint(checkpoint, path, **options)
-        return path
+        return made_once(model_store, path, make, checkpoint.name, digest_of(checkpoint), given)
 
     return export
 
 
 @pytest.fixture(scope="session")
-def untrained(tmp_path_factory):
+def untrained(tmp_path_factory, model_store):
     """untrained("yolo11n-seg", ...) -> the path of a checkpoint with lively random weights, which is made once."""
     needs_torch()
 
     @cache
     def build(architecture, **options):
-        from support.untrained import save_checkpoint
+        def make(path):
+            from support.untrained import save_checkpoint
 
-        return save_checkpoint(tmp_path_factory.mktemp("untrained") / f"{architecture}.pt", architecture, **options)
+            save_checkpoint(path, architecture, **options)
+
+        path = tmp_path_factory.mktemp("untrained") / f"{architecture}.pt"
+        return made_once(model_store, path, make, sorted(options.items()))
 
     return build
 
