@@ -29,6 +29,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export YOLO_OFFLINE := true
 export YOLO_AUTOINSTALL := false
+export NNCF_CI := 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # Modules are compiled at their first import, and kept: most of torch's are never imported, and ours are by every test.
 unexport PYTHONDONTWRITEBYTECODE
@@ -64,7 +65,7 @@ bench: $(DEV) ## Time foveate beside its peers, and write docs/performance.md (n
 soak: $(DEV) ## Watch failing cameras for 30 minutes, and check that nothing leaks (needs the servers)
 	PYTHONPATH=$(CURDIR)/tests $(BIN)/python -m benchmarks.soak $(ARGS)
 
-servers: $(SERVERS)/bin/mediamtx ## Install the camera server that tests use (needs micromamba; add ffmpeg and mosquitto yourself)
+servers: $(SERVERS)/bin/nginx ## Install the camera server and the proxy that tests use (needs micromamba; add ffmpeg and mosquitto yourself)
 
 cluster: $(CLUSTER)/bin/kube-apiserver ## Install the Kubernetes and compose programs that tests use (needs micromamba)
 
@@ -110,8 +111,8 @@ $(GPU_PACKAGES)/.fetched: $(DEV) tests/gpu/fetch.sh tests/gpu/stand_ins/read_api
 	tests/gpu/fetch.sh $(BIN)/python $(GPU_PACKAGES)
 	touch $@
 
-$(SERVERS)/bin/mediamtx:
-	micromamba create --yes --quiet --prefix $(CURDIR)/$(SERVERS) --override-channels --channel conda-forge 'mediamtx=1.17'
+$(SERVERS)/bin/nginx:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(SERVERS) --override-channels --channel conda-forge 'mediamtx=1.17' nginx
 
 $(CLUSTER)/bin/kube-apiserver:
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(CLUSTER) --override-channels --channel conda-forge \

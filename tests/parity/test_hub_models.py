@@ -74,7 +74,7 @@ def test_f3_classifiers_agree_with_their_source(assets, photos, tmp_path, pipeli
 def test_detr_on_coco(coco, tmp_path):
     export_checkpoint(f"hf:{DETR}", tmp_path / "detr.onnx")
     ours, theirs, parity = foveate.load(tmp_path / "detr.onnx"), oracles.Detr(DETR), Parity(px=0.5, score=0.005)
-    for photo in coco[:4]:
+    for photo in coco[:6]:
         parity.add(ours(photo), theirs.answer(cv2.imread(photo)))
     print(parity)
     assert parity.total > 40

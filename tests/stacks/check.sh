@@ -22,6 +22,6 @@ fi
 venv/bin/foveate demo --frames 10 --save out
 venv/bin/python -I "$repository/tests/stacks/plain_install.py"
 
-install 'foveate[serve]' httpx hypothesis pycocotools pytest
+install 'foveate[serve]' httpx hypothesis pycocotools pytest schemathesis
 cd "$repository"
-"$folder/venv/bin/pytest" -q -p no:cacheprovider -k "not schemathesis" --tb=short $(grep -v '^#' tests/stacks/runtime.txt)
+"$folder/venv/bin/pytest" -q -p no:cacheprovider --tb=short $(grep -v '^#' tests/stacks/runtime.txt)
