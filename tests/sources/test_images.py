@@ -2,6 +2,7 @@
 
 import io
 import struct
+import zlib
 
 import cv2
 import numpy as np
@@ -11,11 +12,14 @@ import PIL.ImageOps
 import PIL.PngImagePlugin
 import pytest
 
+from foveate.datasets.sizes import upright_size
 from foveate.errors import InputError
+from foveate.sources.decoding import COMMON_FORMATS, decode
 from foveate.sources.images import read_image
 from support.compare import assert_same
 
 KINDS = ["JPEG", "PNG", "WEBP", "TIFF", *(["AVIF"] if "avif" in PIL.features.get_supported_modules() else [])]
+XMP_IN_JPEG = b"http://ns.adobe.com/xap/1.0/\0"
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +37,12 @@ def by_every_route(data, folder):
     image = read_image(path)
     for other in (str(path), data, bytearray(data), memoryview(data), PIL.Image.open(io.BytesIO(data))):
         np.testing.assert_array_equal(read_image(other), image)
+    with PIL.Image.open(path) as opened:
+        for _ in range(2):  # the first time loads it
+            np.testing.assert_array_equal(read_image(opened), image)
+        if opened.format != "AVIF":
+            np.testing.assert_array_equal(decode(io.BytesIO(data), "An upload", formats=COMMON_FORMATS), image)
+    assert upright_size(str(path)) == image.shape[:2]
     return image
 
 
@@ -140,3 +150,92 @@ def test_any_layout_of_an_array_gives_the_same_result(bundled, belt):
         assert_same(bundled(layout), expected)
         assert_same(next(bundled.stream([layout]))[1], expected)
         np.testing.assert_array_equal(expected.plot(layout), expected.plot(plain))
+
+
+def exif_of(orientation):
+    exif = PIL.Image.Exif()
+    exif[0x0112] = orientation
+    return exif.tobytes()
+
+
+def xmp_of(orientation):
+    return f'<x:xmpmeta><rdf:Description tiff:Orientation="{orientation}"/></x:xmpmeta>'.encode()
+
+
+def with_app1(jpeg, content):
+    return jpeg[:2] + struct.pack(">HH", 0xFFE1, len(content) + 2) + content + jpeg[2:]
+
+
+def with_chunk(png, kind, content, at_end=False):
+    chunk = struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+    place = -12 if at_end else 33
+    return png[:place] + chunk + png[place:]
+
+
+def deep_colour_tiff(pixels, tag, xmp=b""):
+    """Pillow writes no 16-bit colour. `tag` is one more entry; XMP lies at offset 14."""
+    height, width, _ = pixels.shape
+    body = xmp + (pixels[..., ::-1].astype("<u2") * 257).tobytes()
+    tags = [(256, 3, 1, width), (257, 3, 1, height), (258, 3, 3, 8), (259, 3, 1, 1), (262, 3, 1, 2), tag]
+    tags += [(273, 4, 1, 14 + len(xmp)), (277, 3, 1, 3), (278, 3, 1, height), (279, 4, 1, 2 * pixels.size)]
+    directory = struct.pack("<H", len(tags)) + b"".join(struct.pack("<HHII", *it) for it in sorted(tags)) + bytes(4)
+    return struct.pack("<2sHI3H", b"II", 42, 14 + len(body), 16, 16, 16) + body + directory
+
+
+def as_shown(stored, orientation):
+    """From EXIF's own table, which names the sides that the first row and the first column belong at."""
+    shown = stored.swapaxes(0, 1) if orientation > 4 else stored
+    return shown[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+@pytest.mark.parametrize("compression", [None, "tiff_lzw"])
+@pytest.mark.parametrize("mode", ["L", "P", "RGB", "RGBA", "CMYK"])
+def test_a_tiff_is_turned_once(photo, tmp_path, mode, compression):
+    picture = photo.convert(mode)
+    for orientation in range(1, 9):
+        for tags in ({274: orientation}, {700: xmp_of(orientation)}):
+            data = saved(picture, "TIFF", compression=compression, tiffinfo=tags)
+            np.testing.assert_array_equal(by_every_route(data, tmp_path), as_shown(bgr(picture), orientation))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tiff_of_16_bit_colour_is_turned_once(photo, tmp_path, orientation):
+    xmp = xmp_of(orientation)
+    tagged = deep_colour_tiff(bgr(photo), (274, 3, 1, orientation))
+    for data in (tagged, deep_colour_tiff(bgr(photo), (700, 1, len(xmp), 14), xmp)):
+        np.testing.assert_array_equal(by_every_route(data, tmp_path), as_shown(bgr(photo), orientation))
+
+
+def test_an_orientation_that_is_only_in_xmp_is_ignored_as_in_training(photo, tmp_path):
+    files = [
+        with_app1(saved(photo, "JPEG"), XMP_IN_JPEG + xmp_of(6)),
+        with_app1(saved(photo, "JPEG", progressive=True), XMP_IN_JPEG + xmp_of(3)),
+        with_chunk(saved(photo, "PNG"), b"iTXt", b"XML:com.adobe.xmp" + bytes(5) + xmp_of(6)),
+        saved(photo, "WEBP", lossless=True, xmp=xmp_of(8)),
+    ]
+    for data in files:
+        in_training = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
+        np.testing.assert_array_equal(by_every_route(data, tmp_path), in_training)
+    cmyk = with_app1(saved(photo.convert("CMYK"), "JPEG"), XMP_IN_JPEG + xmp_of(6))
+    assert by_every_route(cmyk, tmp_path).shape[:2] == (photo.height, photo.width)
+
+
+def test_exif_is_found_wherever_it_lies_and_wins_over_xmp(photo, tmp_path):
+    jpeg = saved(photo, "JPEG")
+    png = saved(photo, "PNG")
+    text = f"Raw profile type exif\0\nexif\n{len(exif_of(6)):8}\n{exif_of(6).hex()}\n".encode()
+    files = [
+        (jpeg, with_app1(with_app1(jpeg, exif_of(6)), XMP_IN_JPEG + xmp_of(3))),
+        (png, with_chunk(png, b"eXIf", exif_of(6)[6:], at_end=True)),
+        (png, with_chunk(png, b"tEXt", text)),
+        (png, with_chunk(png, b"tEXt", text, at_end=True)),
+    ]
+    for plain, data in files:
+        np.testing.assert_array_equal(by_every_route(data, tmp_path), as_shown(read_image(plain), 6))
+
+
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+@pytest.mark.parametrize("exif", [b"Exif\0\0nonsense", exif_of(6)[:16], exif_of(0), exif_of(9)])
+def test_damaged_exif_leaves_a_picture_as_it_is_stored(photo, tmp_path, exif):
+    jpeg = saved(photo, "JPEG")
+    np.testing.assert_array_equal(by_every_route(with_app1(jpeg, exif), tmp_path), read_image(jpeg))

@@ -11,7 +11,6 @@ from typing import IO
 import cv2
 import numpy as np
 import PIL.Image
-import PIL.ImageOps
 from PIL import PngImagePlugin
 from PIL.ExifTags import Base
 
@@ -19,12 +18,14 @@ from foveate.arrays import Image
 from foveate.errors import InputError
 from foveate.sources.depth import file_to_8_bits
 from foveate.sources.limits import IMAGE_BYTES, IMAGE_MEGAPIXELS, TooLarge, require_within
+from foveate.sources.orientation import left_by_opencv, load_in_pillow, turned_upright
 
 COMMON_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
 FORMATS = (*COMMON_FORMATS, "PPM", "JPEG2000", "GIF", "AVIF")  # of Pillow's others, some start a program
 
 _JPEG_SCAN, _JPEG_END = b"\xff\xda", b"\xff\xd9"
 _PLANAR = 2  # a TIFF that holds all its red, then all its green
+_AS_STORED = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
 _DAMAGED = "it is damaged or cut short"
 
 log = logging.getLogger(__name__)
@@ -62,9 +63,10 @@ def decode(
         if not _suits_opencv(header, data := file.read()):
             del data
             return _by_pillow(header, name, bit_depth)
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _AS_STORED)
         if pixels is None:
             raise InputError(name, f"{_DAMAGED}. Get a whole copy.")
+        pixels = turned_upright(pixels, left_by_opencv(header, data))
         return np.asarray(pixels, np.uint8) if pixels.dtype == np.uint8 else file_to_8_bits(pixels, bit_depth, name)
 
 
@@ -94,7 +96,7 @@ def _suits_opencv(header: PIL.Image.Image, data: bytes) -> bool:
             return (end := data.rfind(_JPEG_END)) > 0 and data.find(_JPEG_SCAN, end) < 0
         case "TIFF":  # it darkens transparent pixels
             return _is_deep_colour_tiff(header)
-        case _:  # it ignores the orientation of WebP and AVIF
+        case _:
             return header.format in ("PNG", "BMP", "PPM", "JPEG2000")
 
 
@@ -107,9 +109,11 @@ def _is_deep_colour_tiff(header: PIL.Image.Image) -> bool:
 
 
 def _by_pillow(picture: PIL.Image.Image, name: str, bit_depth: int | None) -> Image:
-    picture.load()  # which turns a TIFF, and no other kind
-    if picture.getexif().get(Base.Orientation, 1) != 1:
-        picture = PIL.ImageOps.exif_transpose(picture)
+    orientation = load_in_pillow(picture)
+    return turned_upright(_stored_bgr(picture, name, bit_depth), orientation)
+
+
+def _stored_bgr(picture: PIL.Image.Image, name: str, bit_depth: int | None) -> Image:
     if picture.mode.startswith(("I", "F")):  # deep grey, which `convert` would clip
         grey = np.asarray(picture)
         if picture.mode == "F" or grey.min() < 0 or grey.max() > 0xFFFF:

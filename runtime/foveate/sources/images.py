@@ -10,8 +10,10 @@ import numpy as np
 
 from foveate.arrays import Array, Image
 from foveate.errors import InputError
+from foveate.masking import is_address
 from foveate.sources.depth import to_8_bits
 from foveate.sources.device_images import CudaArray, DeviceImage, require_picture
+from foveate.sources.paths import url_error
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -55,6 +57,8 @@ def read_pixels(picture: Picture, bit_depth: int | None = None) -> Pixels:
     if not isinstance(picture, str | os.PathLike):
         raise InputError(type(picture).__name__, "not a picture. Pass a BGR array, a Pillow image, a path or bytes.")
     name = os.fspath(picture)
+    if is_address(name):
+        raise url_error(name)
     try:
         with Path(name).open("rb") as file:
             return decode(file if file.seekable() else io.BytesIO(file.read()), name, bit_depth)
