@@ -78,7 +78,7 @@ def test_f14_a_bad_row_is_reported_with_its_file_and_line(run, own, row, message
 
 
 def test_f14_no_image_is_left_out_without_being_counted(run, own):
-    (own / "labels/val/0002.txt").write_text("0 1 2\n", encoding="utf-16")
+    (own / "labels/val/0002.txt").write_text("0 0.5 0.5 0.2 0.2 # Größe\n", encoding="latin-1")
     (own / "images/val/0003.png").write_bytes(b"not a picture")
     (own / "labels/val/0004.txt").unlink()
     (own / "images/val/0005.png").unlink()
@@ -186,7 +186,7 @@ def test_a_coco_file_finds_its_images(run, own, tmp_path):
     [
         ("annotations", {"category_id": 99}, "image 1: annotation 1: its category_id, 99, is not among"),
         ("annotations", {"bbox": [1, 2, -3, 4]}, "is not [x, y, width, height]"),
-        ("annotations", {"segmentation": []}, "is not a list of polygons"),
+        ("annotations", {"segmentation": [[1, 2, 3, 4]]}, "is not a list of polygons"),
         ("annotations", {"segmentation": {"size": [301, 333], "counts": [0.5, 100232.5]}}, "its segmentation"),
         ("images", {"width": None}, "its width, null, is not a number"),
         ("annotations", {"segmentation": {"size": [3, 3], "counts": [9]}}, "run lengths"),
@@ -227,6 +227,32 @@ def test_files_as_windows_names_and_saves_them(bundled, parts, own):
     (own / "Parts.YAML").write_text("val: images\\val\r\nnames: [a, b, Größe]\r\n", encoding="utf-16")
     data = read(own, bundled)
     assert (data.names, data.fingerprint()) == (("a", "b", "Größe"), read(parts, bundled).fingerprint())
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_labels_and_names_as_powershell_saves_them(bundled, parts, own, encoding):
+    (own / "data.yaml").unlink()
+    (own / "classes.txt").write_text("a\nb\nGröße\n", encoding="utf-8")
+    for file in [own / "classes.txt", *own.glob("labels/val/*.txt")]:
+        file.write_text(f"\ufeff{file.read_text(encoding='utf-8')}", encoding=encoding, newline="\r\n")
+    data = read(own, bundled)
+    assert (data.names, data.fingerprint()) == (("a", "b", "Größe"), read(parts, bundled).fingerprint())
+
+
+def test_an_address_in_the_place_of_a_path_is_not_echoed(bundled, own):
+    address = "https://me:hunter2@127.0.0.1/set"
+    (own / "data.yaml").write_text(f"val: {address}\n")
+    calls = [
+        lambda: foveate.evaluate(bundled, address),
+        lambda: foveate.evaluate(bundled, own),
+        lambda: foveate.quantize(MODEL, own / "int8.onnx", own / "images", data=address),
+        lambda: foveate.compare(bundled, bundled, address),
+        lambda: bundled(address),
+    ]
+    for call in calls:
+        with pytest.raises(foveate.FoveateError) as caught:
+            call()
+        assert "hunter2" not in f"{caught.value} {caught.value.__cause__} {caught.value.__context__}"
 
 
 def test_a_name_from_a_mac_is_the_same_name(bundled, own):

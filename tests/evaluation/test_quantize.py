@@ -46,6 +46,16 @@ def test_the_loss_is_measured_on_images_that_it_did_not_calibrate_on(int8, scene
     assert box.before != box.after
 
 
+def test_a_12_bit_cameras_pictures_give_the_same_file(int8, scenes, run, tmp_path):
+    deep = shutil.copytree(scenes, tmp_path / "deep")
+    for image in deep.glob("images/val/*"):
+        cv2.imwrite(str(image), cv2.imread(str(image)).astype(np.uint16) << 4)
+    arguments = "quantize", MODEL, "-o", "deep.onnx", "--calib", deep / "images", "--data", deep, "--max-drop", 2
+    assert "--bit-depth" in run(*arguments, status=1).stderr
+    run(*arguments, "--bit-depth", 12)
+    assert (tmp_path / "deep.onnx").read_bytes() == int8[0].read_bytes()
+
+
 def test_the_file_is_ordinary_symmetric_q_dq_and_keeps_the_lazy_heads(int8, run):
     path, result = int8
     model = onnx.load(path)

@@ -138,7 +138,7 @@ def test_one_class_that_collapses_fails_a_baseline_whose_totals_pass(run, parts,
     assert "The baseline lacks" in run("val", MODEL, parts, "--baseline", arguments[0], status=1).stderr
 
 
-def test_a_dense_scene_needs_and_gets_a_higher_max_det(bundled, tmp_path):
+def test_a_dense_scene_is_scored_whole_by_default(bundled, tmp_path):
     image = np.tile(scene(3, (224, 384)).image, (6, 6, 1))
     cv2.imwrite(str(tmp_path / "dense.png"), image)
     model = foveate.load(MODEL, imgsz=2304)
@@ -146,8 +146,12 @@ def test_a_dense_scene_needs_and_gets_a_higher_max_det(bundled, tmp_path):
     assert np.bincount(found.class_ids).max() > 100
     rows = zip(found.class_ids, found.masks.outlines("largest", normalised=True), strict=True)
     (tmp_path / "dense.txt").write_text("".join(f"{k} {' '.join(map(str, ring.ravel()))}\n" for k, ring in rows))
-    assert "Raise --max-det" in foveate.evaluate(model, tmp_path)["notes"][-1]
-    assert foveate.evaluate(model, tmp_path, max_det=2000)["box"]["map50"] > 0.95
+    result = foveate.evaluate(model, tmp_path)
+    assert min(result["box"]["map50"], result["mask"]["map50"], result["box"]["recall"]) > 0.95
+    assert "the model's own max_det is 300" in result["notes"][-1]
+    capped = foveate.evaluate(model, tmp_path, max_det=100)
+    assert capped["box"]["map50"] < 0.5
+    assert "Raise --max-det" in capped["notes"][-1]
 
 
 def test_a_baseline_at_other_settings_or_on_other_data_is_refused(run, parts, own, tmp_path):

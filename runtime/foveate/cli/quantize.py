@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from foveate.cli.counting import counting
-from foveate.cli.shared import parse_size
+from foveate.cli.shared import bit_depth_option, parse_size
 from foveate.cli.val import data_options
 from foveate.errors import OptionError
 from foveate.quantization import search
@@ -19,6 +19,7 @@ from foveate.quantization import search
 @click.option("--data", type=click.Path(path_type=Path), help="Labelled images, as for val, to measure the loss on.")
 @click.option("--max-drop", type=float, default=1, show_default=True, metavar="POINTS", help="What may be lost.")
 @data_options
+@bit_depth_option
 @click.option("--imgsz", callback=parse_size, metavar="N|WxH", help="The size that it will run at.  [default: its own]")
 @click.option("--threads", type=int, help="CPU threads.  [default: the cores that this process may use]")
 def quantize(model: Path, output: Path | None, **settings: Any) -> None:

@@ -15,15 +15,20 @@ from foveate.yaml_file import MAX_BYTES
 _YAML, _JSON = (".yaml", ".yml"), (".json",)
 
 
-def open_data(path: Path, spec: ModelSpec, split: str | None = None, images: Path | None = None) -> DataSet:
-    """All the labels that such a model needs, read and checked. No picture is opened."""
+def open_data(
+    path: Path, spec: ModelSpec, split: str | None = None, images: Path | None = None, as_written: bool = False
+) -> DataSet:
+    """All the labels that such a model needs, read and checked. No picture is decoded.
+
+    With `as_written`, CVAT's painted masks stay crowds and its rectangles stay unturned.
+    """
     try:
-        return _open(_description(path, spec, split) or path, spec, split, images)
+        return _open(_description(path, spec, split) or path, spec, split, images, as_written)
     except OSError as error:
         raise DataError(f"Can't read {error.filename}: {error.strerror}.") from error
 
 
-def _open(path: Path, spec: ModelSpec, split: str | None, images: Path | None) -> DataSet:
+def _open(path: Path, spec: ModelSpec, split: str | None, images: Path | None, as_written: bool) -> DataSet:
     path.stat()
     suffix, masks = "" if path.is_dir() else path.suffix.lower(), spec.task == "segment"
     if images and suffix != ".json":
@@ -33,9 +38,9 @@ def _open(path: Path, spec: ModelSpec, split: str | None, images: Path | None) -
             raise DataError(f"A classifier needs a folder of pictures for each class, and {path} is a file.")
         return read_class_folders(split_folder(path, split, by_class=True))
     if suffix == ".json":
-        if split and split not in f"{path.absolute().parent.name}/{path.name}":
+        if split and split.lower() not in f"{path.absolute().parent.name}/{path.name}".lower():
             raise OptionError(f"{path} is one split already. Leave --split out.")
-        return read_coco(path, images, masks)
+        return read_coco(path, images, masks, as_written)
     if suffix in _YAML:
         return read_yolo(str(path), *read_data_yaml(path, split or "val"), len(spec.names), masks)
     if suffix != ".txt" and not path.is_dir():
@@ -50,7 +55,7 @@ def _description(folder: Path, spec: ModelSpec, split: str | None) -> Path | Non
         return None
     files = [file for file in _files(folder, _YAML) if file.stem.lower() == "data" or _mentions_names(file)]
     if not files and (files := _files(folder / "annotations", _JSON)):  # as COCO and CVAT lay them out
-        files = [file for file in files if (split or "val") in file.name] or files
+        files = [file for file in files if (split or "val").lower() in file.name.lower()] or files
         files = [file for file in files if file.name.startswith("instances")] or files
     elif not files and not has_labels(pictures := split_folder(folder, split)):
         files = sorted({*_files(folder, _JSON), *_files(pictures, _JSON)})

@@ -1,15 +1,15 @@
 """Which of a data set's classes each of a model's is."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 
 import numpy as np
 
 from foveate.arrays import Ints
 from foveate.datasets.samples import EXAMPLES, DataSet, some_of
 from foveate.errors import DataError
+from foveate.hints import meant_class
 from foveate.spec import plain_name
 
 UNSCORED = -1
@@ -31,6 +31,10 @@ class ClassMap:
         wanted = np.isin(self.of_data, self.of_model[list(model_ids)])
         return replace(self, of_data=np.where(wanted, self.of_data, UNSCORED), lacking=[])
 
+    def scored(self, thresholds: Iterable[tuple[int, float]]) -> dict[int, float]:
+        """The thresholds of some of the model's classes, by the class that each is scored as."""
+        return {int(self.of_model[model_id]): conf for model_id, conf in thresholds}
+
     def as_one(self) -> "ClassMap":
         return ClassMap(_ONE, np.minimum(self.of_model, 0), np.minimum(self.of_data, 0), notes=self.notes)
 
@@ -42,13 +46,17 @@ def one_class(model_names: tuple[str, ...], data: DataSet) -> ClassMap:
 def match_classes(model_names: tuple[str, ...], data: DataSet, by_id: bool) -> ClassMap:
     """By name, but for case, hyphens and underscores. A class that only the data has is scored, as missed."""
     names = data.names or model_names
-    if by_id and len(names) != len(model_names):
+    in_order = np.arange(len(names))
+    if len(names) != len(model_names):  # a model that was trained on the COCO file itself has its headings too
+        in_order = np.setdiff1d(in_order, data.headings).astype(np.int64)
+    if by_id and len(in_order) != len(model_names):
         raise DataError(
             f"--by-id needs the same classes on both sides, but the model has {len(model_names)} and {data.source} has "
-            f"{len(names)}. Pass --names FILE with the data's name for each of the model's classes."
+            f"{len(in_order)}. Pass --names FILE with the data's name for each of the model's classes."
         )
     if by_id or names == model_names:
-        of_model = of_data = np.arange(len(names))
+        of_model = in_order
+        of_data = np.arange(len(names))
     else:
         # Roboflow's COCO files may hold a name twice: those are one class.
         ids = {plain_name(name): class_id for class_id, name in enumerate(names)}
@@ -89,5 +97,5 @@ def _keys(name: str) -> list[str]:
 
 
 def _with_hint(name: str, spare: list[str]) -> str:
-    close = get_close_matches(name, spare, n=1)
-    return f"{name} (the model has {close[0]!r})" if close else name
+    meant = meant_class(name, spare)
+    return name if meant is None else f"{name} (the model has {meant!r})"

@@ -6,14 +6,15 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
 from foveate.arrays import Array, Ints, Size
+from foveate.datasets import coco_exporters
+from foveate.datasets.coco_exporters import Entry, is_crowd
 from foveate.datasets.samples import DataSet, Labels, Sample, Shape
 from foveate.errors import DataError, InputError
-
-Entry = dict[str, Any]
 
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 _MUST_BE = {
@@ -21,22 +22,26 @@ _MUST_BE = {
     "id": "a whole number",
     "category_id": "among the categories",
     "bbox": "[x, y, width, height]",
-    "segmentation": "a list of polygons in the picture, or run lengths of its size, as other annotations have",
+    "segmentation": "a list of polygons in the picture, or run lengths of its size",
 }
 
 
-def read_coco(path: Path, images: Path | None, masks: bool) -> DataSet:
-    """With `masks`, an annotation that lacks one among others that have them is bad."""
+def read_coco(path: Path, images: Path | None, masks: bool, as_written: bool = False) -> DataSet:
+    """Read the labels as the tool that exported them meant them, unless `as_written`.
+
+    `masks` says whether polygons and run lengths are wanted.
+    """
     try:
         content = json.loads(path.read_bytes())
         named = {(_field(entry, "id", _whole), _field(entry, "name", _name)) for entry in content["categories"]}
         categories = dict(sorted(named))
         pictures = {entry["id"]: entry for entry in content["images"]}
         files = {key: entry["file_name"].replace("\\", "/") for key, entry in pictures.items()}
+        entries = content["annotations"]
         annotations = defaultdict(list)
-        for entry in content["annotations"]:
+        for entry in entries:
             annotations[entry["image_id"]].append(entry)
-        has_masks = masks and any(entry.get("segmentation") for entry in content["annotations"])
+        boxes = [f"annotation {it.get('id')}" for it in entries if not _has_shape(it) and not is_crowd(it)]
         order = sorted(pictures)
     except (*_MALFORMED, RecursionError) as error:
         raise DataError(
@@ -47,21 +52,49 @@ def read_coco(path: Path, images: Path | None, masks: bool) -> DataSet:
     if len(categories) < len(named):
         raise DataError(f"{path} gives several categories the same id. Give each its own.")
 
-    data = DataSet(str(path), tuple(categories.values()), [], tuple(categories), has_masks)
-    if masks and not has_masks:
-        data.notes.append("The labels have no polygons, so masks are not scored.")
+    data = DataSet(str(path), tuple(categories.values()), [], tuple(categories))
+    headings = coco_exporters.headings(content["categories"], entries)
+    data.headings = tuple(class_id for class_id, key in enumerate(categories) if str(key) in headings)
+    if masks:
+        data.settle_masks(boxes, any(map(_has_shape, entries)))
+    if not as_written:
+        _count_painted_masks_as_objects(data, entries)
     files = dict(zip(files, _locate(path, images, list(files.values())), strict=True))
     class_ids = {key: at for at, key in enumerate(categories)}
     for key in order:
+        own = annotations.pop(key, [])
         try:
-            size = _field(pictures[key], "height", _side), _field(pictures[key], "width", _side)
-            labels = _labels(annotations.pop(key, []), size, class_ids, has_masks)
+            labels = _labels(own, pictures[key], class_ids, data.has_masks)
         except _MALFORMED as error:
             data.bad.append(InputError(f"{path}, image {key!r}", _problem(error)))
-        else:
-            data.samples.append(Sample(files[key], key, labels))
+            continue
+        if coco_exporters.is_from_label_studio(content):
+            labels = coco_exporters.as_label_studio_showed(labels, list(map(_has_shape, own)), files[key])
+        if not as_written:
+            _enclose_turned_boxes(data, labels, own)
+        data.samples.append(Sample(files[key], key, labels))
     data.bad += [InputError(f"{path}, image {key!r}", "it has annotations, but is not listed.") for key in annotations]
     return data
+
+
+def _count_painted_masks_as_objects(data: DataSet, entries: list[Entry]) -> None:
+    painted = coco_exporters.painted_masks(entries)
+    for entry in painted:
+        entry["iscrowd"] = 0
+    if painted:
+        data.amended = True
+        data.notes.append(f"Painted masks count as objects, although CVAT gives them iscrowd 1 ({len(painted)}).")
+
+
+def _enclose_turned_boxes(data: DataSet, labels: Labels, entries: list[Entry]) -> None:
+    for box, entry in zip(labels.xyxy, entries, strict=True):
+        if labels.size and (degrees := coco_exporters.rotation(entry)):
+            box[:] = coco_exporters.enclosing_box(box, degrees, labels.size)
+            data.amended = True
+
+
+def _has_shape(entry: Entry) -> bool:
+    return entry.get("segmentation") not in (None, "", [], [[]], {})
 
 
 def _problem(error: BaseException) -> str:
@@ -77,11 +110,17 @@ def _field(entry: Entry, name: str, read: Callable[[Any], Any]) -> Any:
 
 
 def _locate(path: Path, given: Path | None, files: list[str]) -> list[str]:
-    """COCO's own annotations/instances_val2017.json has its pictures in val2017. Label Studio names its own folders."""
-    home, split = path.absolute().parent, path.stem.rpartition("_")[2]
-    near = [home, home / "images", home / split, home.parent / split, home.parent / "images" / split]
-    places, bare = [given] if given else [*near, home.parent / "images", home.parent], [Path(it).name for it in files]
-    for names in [files, bare] if len(set(bare)) == len(bare) else [files]:
+    """Find the pictures: for annotations/instances_val.json, COCO has them in val and CVAT in images/val."""
+    home = path.absolute().parent
+    splits = dict.fromkeys([path.stem.partition("_")[2], path.stem.rpartition("_")[2]])
+    near = [folder / split for split in splits if split for folder in (home, home.parent, home.parent / "images")]
+    places = [given] if given else [home, home / "images", *near, home.parent / "images", home.parent]
+    # Label Studio gives the path or the address that a picture has on its server.
+    served = [unquote(file.rpartition("?d=")[2]) for file in files]
+    bare = [[Path(name).name for name in names] for names in (files, served)]
+    for names in [files, served, *bare]:
+        if len(set(names)) < len(set(files)):  # two pictures would be taken for one
+            continue
         for folder in places:
             if not names or any(os.path.isfile(folder / name) for name in names[:20]):  # noqa: PTH113 (no raise)
                 return [str(folder / name) for name in names]
@@ -89,9 +128,15 @@ def _locate(path: Path, given: Path | None, files: list[str]) -> list[str]:
     raise DataError("\n  ".join(lines))
 
 
-def _labels(entries: list[Entry], size: Size, class_ids: dict[int, int], masks: bool) -> Labels:
-    ids, crowd = np.empty(len(entries), np.int64), np.empty(len(entries), bool)
-    xyxy, areas, shapes = np.empty((len(entries), 4)), np.empty(len(entries)), list[Shape | None]()
+def _labels(entries: list[Entry], picture: Entry, class_ids: dict[int, int], masks: bool) -> Labels:
+    ids = np.empty(len(entries), np.int64)
+    crowd = np.empty(len(entries), bool)
+    xyxy = np.empty((len(entries), 4))
+    areas = np.empty(len(entries))
+    shapes: list[Shape | None] = []
+    if not entries and not picture.get("height"):  # Label Studio knows no size for a picture without labels
+        return Labels(ids, xyxy, shapes, crowd, areas)
+    size = _field(picture, "height", _side), _field(picture, "width", _side)
     for at, entry in enumerate(entries):
         try:
             ids[at] = _field(entry, "category_id", lambda value: class_ids[_whole(value)])
@@ -99,7 +144,12 @@ def _labels(entries: list[Entry], size: Size, class_ids: dict[int, int], masks: 
             xyxy[at] = x, y, x + width, y + height
             crowd[at] = entry.get("iscrowd") and _field(entry, "iscrowd", _whole)
             areas[at] = _field(entry, "area", _area) if entry.get("area") else width * height
-            shapes.append(_field(entry, "segmentation", lambda value: _shape(value, size)) if masks else None)
+            if not masks:
+                shapes.append(None)
+            elif _has_shape(entry):
+                shapes.append(_field(entry, "segmentation", lambda value: _shape(value, size)))
+            else:  # a crowd that is given only as a box
+                shapes.append([xyxy[at, [[0, 1], [2, 1], [2, 3], [0, 3]]].clip(0, size[::-1])])
         except _MALFORMED as error:
             raise ValueError(f"annotation {entry.get('id')}: {_problem(error)[:-1]}") from error
     return Labels(ids, xyxy, shapes, crowd, areas, size)

@@ -8,6 +8,7 @@ from typing import Any
 from foveate.datasets.splits import split_names
 from foveate.datasets.text import read_names
 from foveate.errors import DataError, InputError
+from foveate.masking import is_address
 from foveate.yaml_file import read_yaml
 
 
@@ -23,6 +24,8 @@ def read_data_yaml(path: Path, split: str) -> tuple[list[Path], tuple[str, ...] 
     entries, root = entries if isinstance(entries, list) else [entries], fields.get("path", "")
     if not all(isinstance(entry, str) for entry in (root, *entries)):
         raise DataError(f"In {path}, `path` must be a folder, and `{split}` a path or a list of paths.")
+    if any(map(is_address, (root, *entries))):
+        raise DataError(f"In {path}, `path` or `{split}` is an address. Download the data, and name its folder.")
     return [_locate(entry, root, path) for entry in entries], _names(fields, path)
 
 

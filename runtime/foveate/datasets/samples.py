@@ -72,11 +72,31 @@ class DataSet:
     bad: list[InputError] = field(default_factory=list)  # one for each image that is not among the samples
     notes: list[str] = field(default_factory=list)
     model_names: tuple[str, ...] = ()  # its own name for each of a model's classes, where it lists them in that order
+    headings: tuple[int, ...] = ()  # the class ids of a COCO file's categories that only head others
+    amended: bool = False  # whether some labels are as their exporter meant them, and not as it wrote them
 
     @property
     def folder(self) -> Path:
         """The one that holds all of its pictures."""
         return Path(os.path.commonpath({Path(sample.path).absolute().parent for sample in self.samples}))
+
+    @property
+    def most_objects(self) -> int:
+        """The number of labels, less crowds, in its fullest picture."""
+        return max((int((~it.truth.crowd).sum()) for it in self.samples if isinstance(it.truth, Labels)), default=0)
+
+    @property
+    def crowds(self) -> int:
+        """The number of crowd regions in all its pictures."""
+        return sum(int(it.truth.crowd.sum()) for it in self.samples if isinstance(it.truth, Labels))
+
+    def settle_masks(self, boxes: Sequence[str], has_shapes: bool) -> None:
+        """Score masks only if every label has a shape, or else note why not. `boxes` says where those without are."""
+        self.has_masks = not boxes
+        if boxes and has_shapes:
+            self.notes.append(f"Some labels are plain boxes ({len(boxes)}: {some_of(boxes)}), so masks are not scored.")
+        elif boxes:
+            self.notes.append("The labels have no polygons, so masks are not scored.")
 
     def fingerprint(self) -> str:
         """The same for the same file names and labels, wherever they are kept."""

@@ -1,5 +1,7 @@
 """Small text files, as people save them."""
 
+import io
+import json
 from pathlib import Path
 
 from foveate.errors import InputError
@@ -9,8 +11,9 @@ MAX_CHARACTERS = 16 << 20
 
 
 def read_text(path: Path) -> str:
+    """The text of a file in UTF-8, or in the UTF-16 that PowerShell and Notepad write."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open("rb") as raw, io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4])) as file:
             text = file.read(MAX_CHARACTERS + 1)
     except UnicodeDecodeError:
         text = "\0"

@@ -47,14 +47,8 @@ def read_yolo(
         data.samples.append(Sample(image, image_id, _labels(list(rows.values()))))
         boxes += [f"{file}:{number}" for number, row in rows.items() if len(row) == 5]
         polygons += sum(len(row) > 5 for row in rows.values())
-    data.has_masks = masks and not boxes
-    if masks and boxes:
-        which = (
-            f"Some labels are plain boxes ({len(boxes)}: {some_of(boxes)})"
-            if polygons
-            else "The labels have no polygons"
-        )
-        data.notes.append(f"{which}, so masks are not scored.")
+    if masks:
+        data.settle_masks(boxes, polygons > 0)
     if unlabelled := [Path(image).name for image, file in label_files.items() if not file]:
         data.notes.append(f"Images with no label file count as empty ({len(unlabelled)}): {some_of(unlabelled)}.")
     whole = all(entry.is_dir() for entry in entries)  # a list takes only some of a folder

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from foveate.datasets.samples import some_of
 from foveate.errors import DataError, OptionError
+from foveate.evaluation.old_reports import upgraded
 from foveate.evaluation.result import REPORT_VERSION, Figures, headline
 from foveate.tables import table
 
@@ -96,11 +97,11 @@ def read_report(path: Path) -> Figures:
         if report["version"] > REPORT_VERSION:
             raise DataError(f"{path} is from a later foveate. Upgrade, or measure the baseline again.")
         dict(report["settings"]), changes(report, report, 0).rows[0]
+        return upgraded(report)
     except OSError as error:
         raise DataError(f"Can't read the baseline {path}: {error.strerror}.") from error
     except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
         raise DataError(f"{path} is not a report that `foveate val --json` wrote.") from error
-    return report
 
 
 def require_same_settings(report: Figures, settings: Figures) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 from foveate.arrays import Array, Image
 from foveate.datasets.classes import UNSCORED, ClassMap
 from foveate.datasets.samples import Labels, Sample
-from foveate.evaluation.curves import Curves
-from foveate.evaluation.matching import Judged, box_overlaps, hits, same_class, scored_labels
+from foveate.evaluation.curves import Ranking, counted_curves
+from foveate.evaluation.matching import Judged, coco_partners, same_class, scored_labels
+from foveate.evaluation.scorers import Scores
 from foveate.ops.overlap import box_iou
 from foveate.options import Options
 from foveate.pipelines import Pipeline, size_of
@@ -22,7 +23,9 @@ _BY_AREA = ("map_small", "map_medium", "map_large")
 
 class CocoMethod:
     def __init__(self, options: Options, classes: ClassMap, masks: bool) -> None:
-        self._options, self._classes, self._pictures = options, classes, 0
+        self._options = options
+        self._classes = classes
+        self._pictures = 0
         categories = [{"id": class_id, "name": name} for class_id, name in enumerate(classes.names)]
         self._scorers = {}
         for kind in list(_KINDS)[: 1 + masks]:
@@ -37,7 +40,8 @@ class CocoMethod:
             class_ids = classes.of_model[found.class_ids]
             found = found.replace(class_ids=class_ids, names=classes.names)[class_ids != UNSCORED]
             labels = scored_labels(sample, size_of(image), classes)
-            judged.append(Judged(sample, size_of(image), found, labels, {"box": hits(box_overlaps(found, labels))}))
+            right = coco_partners(found, labels) >= 0
+            judged.append(Judged(sample, size_of(image), found, labels, {"box": right[:, None]}))
         return judged
 
     def add(self, judged: Judged) -> None:
@@ -49,8 +53,9 @@ class CocoMethod:
         if "mask" in self._scorers:
             self._scorers["mask"].update(images, labels, rows, segmentation=_run_lengths(judged))
 
-    def finish(self, curves: dict[str, Curves]) -> dict[str, tuple[Array, dict[str, float | None]]]:
-        """For boxes and masks: the (classes, levels) AP, and the method's further figures."""
+    def finish(self, rankings: dict[str, list[Ranking]]) -> dict[str, Scores]:
+        labelled = [ranking.class_id for ranking in rankings["box"]]
+        curves = counted_curves(rankings["box"], self._options.conf, self._classes.scored(self._options.class_conf))
         scores = {}
         for kind, scorer in self._scorers.items():
             evaluator = scorer.finalize()
@@ -60,7 +65,7 @@ class CocoMethod:
             precision, recall = (np.asarray(tables[name])[..., -1] for name in ("precision", "recall"))
             ap = precision.mean(axis=1).transpose(2, 1, 0)  # by area, class and level; -1 without labels
             further = dict(zip(_BY_AREA, map(_mean, ap[1:]), strict=True)) | {"mar": _mean(recall[..., 0])}
-            scores[kind] = np.where(ap[0] < 0, np.nan, ap[0]), further
+            scores[kind] = Scores(ap[0, labelled], curves if kind == "box" else None, further)
         return scores
 
     def _annotations(self, judged: Judged) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from foveate.arrays import Array, Bitmap, Size
+from foveate.arrays import Array, Bitmap, Ints, Size
 from foveate.datasets.classes import UNSCORED, ClassMap
 from foveate.datasets.samples import Labels, Sample
 from foveate.ops.overlap import box_cover, box_iou
@@ -21,7 +21,7 @@ class Judged:
     size: Size
     found: Detections
     labels: Labels
-    hits: dict[str, Bitmap]  # for "box", and perhaps "mask": (detections, LEVELS)
+    hits: dict[str, Bitmap]  # for "box", and perhaps "mask": (detections, LEVELS), or only the first level
 
 
 def scored_labels(sample: Sample, size: Size, classes: ClassMap) -> Labels:
@@ -40,7 +40,20 @@ def box_overlaps(found: Detections, labels: Labels) -> Array:
     return box_iou(found.xyxy, labels.xyxy) * (same_class(found, labels) & ~labels.crowd)
 
 
-def hits(overlaps: Array) -> Bitmap:
+def coco_partners(found: Detections, labels: Labels) -> Ints:
+    """The label of each detection, or -1, by COCO's rule: the surest first takes the best label that is still free."""
+    overlaps = box_overlaps(found, labels)
+    partners = np.full(len(found), -1)
+    near = np.flatnonzero((overlaps >= LEVELS[0]).any(axis=1))
+    for row in near[np.argsort(-found.scores[near], kind="stable")].tolist():
+        column = len(labels) - 1 - int(overlaps[row, ::-1].argmax())  # of equals, COCO takes the last
+        if overlaps[row, column] >= LEVELS[0]:
+            partners[row] = column
+            overlaps[:, column] = 0
+    return partners
+
+
+def yolo_hits(overlaps: Array) -> Bitmap:
     """Each detection claims the label that it overlaps most, and at each level a label goes to its first claimant."""
     right = np.zeros((len(overlaps), len(LEVELS)), bool)
     if overlaps.size:

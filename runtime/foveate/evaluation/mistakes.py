@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from foveate.evaluation.matching import Judged, box_overlaps, in_crowds
+from foveate.evaluation.matching import Judged, coco_partners, in_crowds
 from foveate.ops.overlap import best_pairs, box_iou
 from foveate.results import Detections
 
@@ -44,9 +44,9 @@ class Mistakes:
         self.confusion.update(zip(labels.class_ids.tolist(), taken_for.tolist(), strict=True))
         self.confusion.update((BACKGROUND, class_id) for class_id in np.delete(found.class_ids, rows).tolist())
 
-        right, missed = judged.hits["box"][shown, 0], np.ones(len(labels), bool)
-        if right.any():
-            missed[box_overlaps(found[right], labels).argmax(axis=1)] = False
+        partners = coco_partners(found, labels)
+        right = partners >= 0
+        missed = ~np.isin(np.arange(len(labels)), partners)
         misses = Detections(labels.xyxy[missed], np.ones(missed.sum()), labels.class_ids[missed], names=found.names)
         boxes = {"right": found[right], "missed": misses, "false": found[~right]}
         caption = f"{len(misses)} missed, {len(boxes['false'])} false, {len(boxes['right'])} right"

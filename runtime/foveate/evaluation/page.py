@@ -14,10 +14,11 @@ import numpy as np
 from foveate.arrays import Array, Image
 from foveate.drawing import Canvas, Colour, legible
 from foveate.errors import InputError
-from foveate.evaluation.curves import CONFS, RECALLS, Curves
+from foveate.evaluation.curves import RECALLS, Curves, f1
 from foveate.evaluation.mistakes import BACKGROUND, BadPicture
 from foveate.evaluation.result import Evaluation, cell
 from foveate.files import save
+from foveate.masking import refuse_addresses
 from foveate.sources.images import read_image
 
 _PICTURE_SIDE = 900
@@ -26,14 +27,14 @@ _COLOURS: dict[str, Colour] = {"right": (110, 190, 60), "false": (70, 70, 235), 
 
 
 def save_page(result: Evaluation, folder: Path) -> Path:
+    refuse_addresses(folder=folder)
     pages = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
     template = pages.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
-    commonest = sorted(result.classes, key=lambda row: -row["labels"])
     page = template.render(
         result=result,
         cell=cell,
         title=Path(result.about["model"]).name or "A model",
-        charts=[chart for kind, found in result.curves.items() for chart in _charts(kind, found, commonest)],
+        charts=[chart for kind, found in result.curves.items() for chart in _charts(kind, found, result.classes)],
         confusion=_confusion(result),
         option=_class_conf_option(result),
         pictures=[_picture(picture, result.about.get("bit_depth")) for picture in result.mistakes.worst],
@@ -43,16 +44,19 @@ def save_page(result: Evaluation, folder: Path) -> Path:
 
 
 def _charts(kind: str, curves: Curves, classes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    commonest = sorted(range(len(classes)), key=lambda at: -classes[at]["labels"])[:_MOST_CURVES]
+
     def chart(title: str, across: str, up: str, xs: Array, ys: Array, mark: int | None = None) -> dict[str, Any]:
-        mean = np.nanmean(ys, axis=0)
-        lines = [(row["class"], _points(xs, ys[row["class_id"]])) for row in classes[:_MOST_CURVES]]
+        mean = ys.mean(axis=0)
+        lines = [(classes[at]["class"], _points(xs, ys[at])) for at in commonest]
         peak = None if mark is None else (xs[mark], mean[mark])
         return {"title": title, "across": across, "up": up, "lines": lines, "mean": _points(xs, mean), "peak": peak}
 
     name = {"box": "Boxes", "mask": "Masks"}[kind]
+    f1_scores = f1(curves.precision, curves.recall)
     return [
         chart(f"{name}: precision and recall", "recall", "precision", RECALLS, curves.envelope),
-        chart(f"{name}: F1 by confidence", "confidence", "F1", CONFS, curves.f1, curves.peak),
+        chart(f"{name}: F1 by confidence", "confidence", "F1", curves.confs, f1_scores, curves.peak),
     ]
 
 

@@ -9,7 +9,7 @@ from foveate.evaluation.curves import Curves
 from foveate.evaluation.mistakes import Mistakes
 from foveate.tables import table
 
-REPORT_VERSION = 1
+REPORT_VERSION = 2
 
 Figures = dict[str, Any]
 
@@ -50,6 +50,14 @@ class Evaluation:
         for kind in self.totals:
             columns |= {f"{kind} mAP50": (kind, "map50"), f"{kind} mAP": (kind, "map")}
         return columns
+
+    @property
+    def about_precision(self) -> str:
+        """A sentence on what a detector's precision and recall are."""
+        place = f"conf {self.totals['box']['conf']:g}, where the mean F1 peaks"
+        if self.settings["method"] == "yolo":
+            return f"Precision and recall are interpolated as in training, at {place}."
+        return f"Precision and recall are those of predict at {place}."
 
     def to_dict(self) -> Figures:
         thresholds = {} if "top1" in self.totals else {"class_conf": self.class_conf}

@@ -24,6 +24,7 @@ from foveate.evaluation.settings import MethodName, Settings
 from foveate.evaluation.workers import in_order
 from foveate.evaluation.yolo_method import YoloMethod, rect_shapes
 from foveate.loading import AnyPath, is_remote, load, read_plan
+from foveate.masking import refuse_addresses
 from foveate.model import Model
 from foveate.options import Overrides, network_size
 from foveate.pipelines import Pipeline, size_of
@@ -51,7 +52,7 @@ def evaluate(
     skip_bad: bool = False,
     single_cls: bool = False,
     rect: bool = False,
-    rect_batch: int = 16,
+    rect_batch: int | None = None,
     imgsz: int | Size | None = None,
     save_json: AnyPath | None = None,
     save_txt: AnyPath | None = None,
@@ -65,15 +66,16 @@ def evaluate(
     matched by name: `names` stands in for the model's, and `by_id` goes by position. A bad label or picture is an
     error, unless `skip_bad`. Options such as `conf` and `iou` replace the method's own.
     """
+    refuse_addresses(data=data, images=images, save_json=save_json, save_txt=save_txt)
     if isinstance(model, Model):
         loaded, size = model, model.spec.imgsz if imgsz is None else network_size(imgsz, model.spec.stride)
     else:
         loaded, size = load_for(os.fspath(model), rect, imgsz=imgsz)
-    settings = Settings.of(loaded, method, size, rect_batch if rect else None, single_cls, options)
     dataset = open_data(Path(data), loaded.spec, split, _path(images))
-    exam = Exam(dataset, settings, tuple(names or ()), by_id, skip_bad)
+    settings = Settings.of(loaded, size, dataset.most_objects, options, method, rect, rect_batch, single_cls)
+    evaluator = Evaluator(dataset, settings, tuple(names or ()), by_id, skip_bad)
     name = "" if isinstance(model, Model) else os.fspath(model)
-    return exam.run(loaded, name, progress, _path(save_json), _path(save_txt), save_conf)
+    return evaluator.run(loaded, name, progress, _path(save_json), _path(save_txt), save_conf)
 
 
 def load_for(path: str, rect: bool, **settings: Any) -> tuple[Model, Size]:
@@ -92,7 +94,7 @@ def load_for(path: str, rect: bool, **settings: Any) -> tuple[Model, Size]:
 
 
 @dataclass(frozen=True)
-class Exam:
+class Evaluator:
     """The data and the settings, which several models can be put through."""
 
     data: DataSet
@@ -139,15 +141,19 @@ class Exam:
             if not scored:
                 raise DataError("\n  ".join([f"{data.source} has no images that can be scored.", *_listed(skipped)]))
 
+        measured = replace(data, samples=scored)
         notes = [*data.notes, *classes.notes]
+        if crowds := measured.crowds:
+            notes.append(f"Crowd regions are not scored ({crowds}). If one is a single object, set its iscrowd to 0.")
         if skipped:
             notes.append("\n  ".join([f"Left out as bad ({len(skipped)}):", *_listed(skipped)]))
         about: Figures = {"model": name, "task": spec.task, "device": str(model.target), "data": data.source}
         about |= {"folder": str(data.folder), "lacking": classes.lacking, "bit_depth": model.bit_depth}
         about |= {"images": len(scored), "seconds": round(time.perf_counter() - start, 2), "notes": notes}
         about["skipped"] = [{"source": error.source, "error": error.reason} for error in skipped]
-        fingerprint = replace(data, samples=scored).fingerprint()
-        result = scorer.finish({**self.settings.describe(spec), "data": fingerprint}, about)
+        if spec.task != "classify":
+            about["crowds"] = crowds
+        result = scorer.finish({**self.settings.describe(spec), "data": measured.fingerprint()}, about)
         for note in [note for note in notes if note not in self.told]:
             self.told.add(note)
             log.warning("%s", note)
@@ -174,16 +180,17 @@ class Exam:
         if spec.task == "classify":
             return ClassScorer(settings.options, classes)
         masks, shapes = spec.task == "segment" and self.data.has_masks, None
-        if settings.method == "coco":
-            return ObjectScorer(
-                CocoMethod(settings.options, classes, masks), spec, classes, settings.options, model.options.conf
-            )
+        if settings.training_code is None:
+            coco = CocoMethod(settings.options, classes, masks)
+            return ObjectScorer(coco, spec, classes, settings.options, model.options)
         if settings.rect_batch:
             sizes = {sample.path: upright_size(sample.path) for sample in self.data.samples}
             shapes = rect_shapes(sizes, max(settings.imgsz), spec.stride, settings.rect_batch)
         whole_masks &= spec.task == "segment"
-        method = YoloMethod(spec, settings.options, classes, settings.imgsz, shapes, masks, whole_masks)
-        return ObjectScorer(method, spec, classes, settings.options, model.options.conf)
+        yolo = YoloMethod(
+            spec, settings.training_code, settings.options, classes, settings.imgsz, shapes, masks, whole_masks
+        )
+        return ObjectScorer(yolo, spec, classes, settings.options, model.options)
 
 
 def _read(sample: Sample, bit_depth: int | None) -> Image | InputError:

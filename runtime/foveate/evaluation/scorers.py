@@ -1,6 +1,7 @@
 """Turning a model's answers for each picture into totals and rows by class."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol, cast
 
 import numpy as np
@@ -9,7 +10,7 @@ from foveate.arrays import Array, Image
 from foveate.datasets.classes import ClassMap
 from foveate.datasets.samples import Sample
 from foveate.errors import DataError
-from foveate.evaluation.curves import CONFS, Curves, Tally
+from foveate.evaluation.curves import Curves, Ranking, Tally
 from foveate.evaluation.matching import Judged, in_crowds
 from foveate.evaluation.mistakes import Mistakes
 from foveate.evaluation.result import Evaluation, Figures
@@ -28,65 +29,111 @@ class Scorer(Protocol):
     def finish(self, settings: Figures, about: Figures) -> Evaluation: ...
 
 
+@dataclass(frozen=True)
+class Scores:
+    """What a method makes of all the boxes, or of all the masks."""
+
+    ap: Array  # (classes that have labels, IoU levels)
+    curves: Curves | None
+    totals: Figures = field(default_factory=dict)  # the method's further figures
+
+    def by_class(self) -> dict[str, Array]:
+        """Each figure, for every class that has labels."""
+        figures = {"map": self.ap.mean(axis=1), "map50": self.ap[:, 0], "map75": self.ap[:, 5]}
+        if self.curves:
+            figures["precision"] = self.curves.precision[:, self.curves.peak]
+            figures["recall"] = self.curves.recall[:, self.curves.peak]
+        return figures
+
+    def overall(self) -> Figures:
+        """The means over the classes, and the further figures."""
+        figures = {name: float(values.mean()) for name, values in self.by_class().items()} | self.totals
+        if self.curves:
+            figures["conf"] = float(self.curves.confs[self.curves.peak])
+        return figures
+
+
 class Method(Protocol):
     def judge(self, pipeline: Pipeline, samples: Sequence[Sample], images: Sequence[Image]) -> list[Judged]: ...
 
     def add(self, judged: Judged) -> None: ...
 
-    def finish(self, curves: dict[str, Curves]) -> dict[str, tuple[Array, dict[str, float | None]]]: ...
+    def finish(self, rankings: dict[str, list[Ranking]]) -> dict[str, Scores]:
+        """The scores of "box", and perhaps of "mask"."""
 
 
 class ObjectScorer:
-    """The method gives the AP. Precision, recall and the thresholds come from the same curves under either."""
+    """Counts the labels and collects the detections, which the method then scores."""
 
-    def __init__(self, method: Method, spec: ModelSpec, classes: ClassMap, options: Options, deployed: float) -> None:
+    def __init__(self, method: Method, spec: ModelSpec, classes: ClassMap, options: Options, deployed: Options) -> None:
         """Mistakes are counted at the `deployed` confidence."""
-        self.judge, self._method, self._spec, self._classes = method.judge, method, spec, classes
+        self.judge = method.judge
+        self._method = method
+        self._spec = spec
+        self._classes = classes
+        self._options = options
+        self._deployed = deployed
         self._tallies: dict[str, Tally] = {}
-        self._labels, self._images = np.zeros((2, len(classes.names)), np.int64)
-        self._mistakes = Mistakes(max(deployed, options.conf))
-        self._options, self._overfull = options, 0
+        self._labels = np.zeros(len(classes.names), np.int64)
+        self._images = np.zeros_like(self._labels)
+        self._mistakes = Mistakes(max(deployed.conf, options.conf))
+        self._most_objects = 0
 
     def add(self, judged: Judged) -> None:
         self._method.add(judged)
         self._mistakes.add_objects(judged)
         counts = np.bincount(judged.labels.class_ids[~judged.labels.crowd], minlength=len(self._labels))
-        self._overfull += counts.sum() > self._options.max_det
+        self._most_objects = max(self._most_objects, int(counts.sum()))
         self._labels += counts
         self._images += counts > 0
-        found, counted = judged.found, ~in_crowds(judged)
+        found = judged.found
+        counted = ~in_crowds(judged)
         for kind, hits in judged.hits.items():
             self._tallies.setdefault(kind, Tally()).add(found.scores[counted], found.class_ids[counted], hits[counted])
 
     def finish(self, settings: Figures, about: Figures) -> Evaluation:
-        labelled, names = np.flatnonzero(self._labels), self._classes.names
-        if not len(labelled):
+        if not self._labels.any():
             raise DataError(f"{about['data']} has no labels of the classes that are scored, so there is no mAP.")
-        curves = {kind: tally.curves(self._labels, self._options.conf) for kind, tally in self._tallies.items()}
-        rows: list[Figures] = [
-            {"class": names[at], "class_id": at, "images": int(self._images[at]), "labels": int(self._labels[at])}
-            for at in labelled.tolist()
+        rankings = {kind: tally.rankings(self._labels) for kind, tally in self._tallies.items()}
+        scores = self._method.finish(rankings)
+        rows = self._rows(rankings["box"], scores)
+        best = {row["class_id"]: row["best_conf"] for row in rows if row["best_conf"] is not None}
+        scored_as = zip(self._spec.names, self._classes.of_model.tolist(), strict=True)
+        about["notes"] += self._notes_on_max_det()
+        return Evaluation(
+            totals={kind: found.overall() for kind, found in scores.items()},
+            classes=rows,
+            class_conf={name: best[class_id] for name, class_id in scored_as if class_id in best},
+            settings=settings,
+            about={**about, "labels": int(self._labels.sum())},
+            names=self._classes.names,
+            model_names=self._spec.names,
+            curves={kind: found.curves for kind, found in scores.items() if found.curves},
+            mistakes=self._mistakes,
+        )
+
+    def _rows(self, rankings: list[Ranking], scores: dict[str, Scores]) -> list[Figures]:
+        columns = {kind: found.by_class() for kind, found in scores.items()}
+        floors = self._classes.scored(self._options.class_conf)
+        return [
+            {
+                "class": self._classes.names[ranking.class_id],
+                "class_id": ranking.class_id,
+                "images": int(self._images[ranking.class_id]),
+                "labels": ranking.labels,
+                **{kind: {name: float(values[at]) for name, values in columns[kind].items()} for kind in columns},
+                "best_conf": ranking.best_conf(floors.get(ranking.class_id, self._options.conf)),
+            }
+            for at, ranking in enumerate(rankings)
         ]
-        totals = {}
-        for kind, (ap, further) in self._method.finish(curves).items():
-            columns = {"map": ap.mean(axis=1), "map50": ap[:, 0], "map75": ap[:, 5]}
-            if kind in curves:
-                peak = curves[kind].peak
-                columns |= {"precision": curves[kind].precision[:, peak], "recall": curves[kind].recall[:, peak]}
-                further["conf"] = round(float(CONFS[peak]), 3)
-            totals[kind] = {name: float(values[labelled].mean()) for name, values in columns.items()} | further
-            for row in rows:
-                row[kind] = {name: float(values[row["class_id"]]) for name, values in columns.items()}
-        best = np.append(curves["box"].best_conf, [np.nan])[self._classes.of_model]  # the last is for the unscored
-        for row in rows:
-            row["best_conf"] = None if np.isnan(conf := curves["box"].best_conf[row["class_id"]]) else float(conf)
-        class_conf = {name: conf for name, conf in zip(self._spec.names, best.tolist(), strict=True) if conf >= 0}
-        if self._overfull:
-            about["notes"].append(
-                f"Some images have more labels than max_det allows ({self._overfull}). Raise --max-det."
-            )
-        about = {**about, "labels": int(self._labels.sum())}
-        return Evaluation(totals, rows, class_conf, settings, about, names, self._spec.names, curves, self._mistakes)
+
+    def _notes_on_max_det(self) -> list[str]:
+        fullest = f"An image has {self._most_objects} labels"
+        if self._most_objects > self._options.max_det:
+            return [f"{fullest}, and max_det is {self._options.max_det}. Raise --max-det."]
+        if self._most_objects > self._deployed.max_det:
+            return [f"{fullest}, and the model's own max_det is {self._deployed.max_det}. Deploy it with a higher one."]
+        return []
 
 
 class ClassScorer:

@@ -1,18 +1,22 @@
-"""The numbers of YOLOv5's and Ultralytics 8.2's own `val`: their padding, their matching, and masks on the grid."""
+"""The numbers of the training code's own `val`: its resizing and padding, its matching, and masks on the grid."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from foveate.arrays import Array, Image, Size, size_text
 from foveate.datasets.classes import UNSCORED, ClassMap
 from foveate.datasets.samples import Sample
 from foveate.errors import OptionError
-from foveate.evaluation.curves import Curves
+from foveate.evaluation.curves import Ranking
 from foveate.evaluation.grid_masks import grid_overlaps
-from foveate.evaluation.matching import Judged, box_overlaps, hits, same_class, scored_labels
+from foveate.evaluation.matching import Judged, box_overlaps, same_class, scored_labels, yolo_hits
+from foveate.evaluation.scorers import Scores
+from foveate.evaluation.training_code import TrainingCode
+from foveate.evaluation.training_curves import average_precision, interpolated_curves
 from foveate.heads import Heads
 from foveate.ops.fitting import Fit
 from foveate.options import Options
@@ -44,6 +48,7 @@ class YoloMethod:
     def __init__(
         self,
         spec: ModelSpec,
+        code: TrainingCode,
         options: Options,
         classes: ClassMap,
         imgsz: Size,
@@ -51,13 +56,22 @@ class YoloMethod:
         masks: bool,
         whole_masks: bool,
     ) -> None:
-        self._spec, self._options, self._classes, self._shapes = spec, options, classes, shapes
+        self._spec = spec
+        self._code = code
+        self._options = options
+        self._classes = classes
+        self._shapes = shapes
         self._imgsz = imgsz if shapes is None else (max(imgsz), max(imgsz))
-        self._masks, self._whole_masks = masks, whole_masks
+        self._masks = masks
+        self._whole_masks = whole_masks
 
     def judge(self, pipeline: Pipeline, samples: Sequence[Sample], images: Sequence[Image]) -> list[Judged]:
-        fits = [self._fit(sample, size_of(image)) for sample, image in zip(samples, images, strict=True)]
-        padded = [fit.apply(image) for fit, image in zip(fits, images, strict=True)]
+        resized = [self._resized(image) for image in images]
+        fits = [
+            self._fit(sample, size_of(image), size_of(smaller))
+            for sample, image, smaller in zip(samples, images, resized, strict=True)
+        ]
+        padded = [fit.apply(image) for fit, image in zip(fits, resized, strict=True)]
         runner, judged = self._unresizing(pipeline, [fit.network for fit in fits]), {}
         for batch in batches(runner, padded):
             for at, outputs in zip(batch, runner.infer([padded[at] for at in batch]), strict=True):
@@ -65,15 +79,28 @@ class YoloMethod:
         return [judged[at] for at in range(len(samples))]
 
     def add(self, judged: Judged) -> None:
-        """The curves hold all that this method needs."""
+        """The rankings hold all that this method needs."""
 
-    def finish(self, curves: dict[str, Curves]) -> dict[str, tuple[Array, dict[str, float | None]]]:
-        return {kind: (found.ap, {}) for kind, found in curves.items()}
+    def finish(self, rankings: dict[str, list[Ranking]]) -> dict[str, Scores]:
+        return {
+            kind: Scores(np.array([*map(average_precision, found)]), interpolated_curves(found, self._options.conf))
+            for kind, found in rankings.items()
+        }
 
-    def _fit(self, sample: Sample, size: Size) -> Fit:
+    def _resized(self, image: Image) -> Image:
+        """The picture as the training code loads it, with its long side at `imgsz`."""
+        size = size_of(image)
         gain = min(self._imgsz[0] / size[0], self._imgsz[1] / size[1])
-        height, width = (min(math.ceil(side * gain), most) for side, most in zip(size, self._imgsz, strict=True))
-        return Fit(size, (height, width), self._imgsz if self._shapes is None else self._shapes[sample.path])
+        sides = [max(self._code.rounding(side * gain), 1) for side in size]
+        height, width = map(min, sides, self._imgsz) if self._code.caps_sides else sides
+        interpolation = self._code.shrinking if gain < 1 else cv2.INTER_LINEAR
+        return np.asarray(cv2.resize(image, (width, height), interpolation=interpolation), np.uint8)
+
+    def _fit(self, sample: Sample, source: Size, resized: Size) -> Fit:
+        """Where the resized picture lies in the input. One that is a pixel too large for it is resized once more."""
+        network = self._imgsz if self._shapes is None else self._shapes[sample.path]
+        has_room = resized[0] <= network[0] and resized[1] <= network[1]
+        return Fit(source, resized if has_room else Fit.of(resized, network).scaled, network)
 
     def _unresizing(self, pipeline: Pipeline, shapes: Sequence[Size]) -> Pipeline:
         """One that takes padded pictures as they are."""
@@ -93,9 +120,10 @@ class YoloMethod:
         kept = kept._replace(class_ids=self._classes.of_model[kept.class_ids])
         kept, labels = Survivors(*(column[kept.class_ids != UNSCORED] for column in kept)), labels[~labels.crowd]
         found = Detections(fit.to_source(kept.boxes), kept.scores, kept.class_ids, names=self._classes.names)
-        right = {"box": hits(box_overlaps(found, replace(labels, xyxy=_as_trained(labels.xyxy, fit))))}
+        right = {"box": yolo_hits(box_overlaps(found, replace(labels, xyxy=_as_trained(labels.xyxy, fit))))}
         if self._masks:
-            right["mask"] = hits(grid_overlaps(kept, heads, labels, fit, same_class(found, labels)))
+            comparable = same_class(found, labels)
+            right["mask"] = yolo_hits(grid_overlaps(kept, heads, labels, fit, comparable, self._code))
         if self._whole_masks:
             found.masks = masks_of(kept, heads, fit, self._options)
         return Judged(sample, fit.source, found, labels, right)

@@ -7,7 +7,7 @@ from foveate.agreement.results import Agreement
 from foveate.errors import DataError
 from foveate.evaluation.baseline import Change, Changes, changes
 from foveate.evaluation.comparing import LIMITS, with_leeway
-from foveate.evaluation.running import Exam, Progress
+from foveate.evaluation.running import Evaluator, Progress
 from foveate.model import Model
 from foveate.quantization.pictures import Still, images_of
 
@@ -28,19 +28,19 @@ class Judge(Protocol):
 class ByLabels:
     """mAP or top-1, as `foveate val --baseline` judges it."""
 
-    exam: Exam
+    evaluator: Evaluator
     original: Model
     max_drop: float
     progress: Progress | None
 
     def __post_init__(self) -> None:
-        self._before = self.exam.run(self.original, progress=self.progress).to_dict()
+        self._before = self.evaluator.run(self.original, progress=self.progress).to_dict()
         self.basis = f"{self._before['images']} labelled images"
-        _require_evidence(self._before["labels"], f"{self.exam.data.source} has {self._before['labels']} labels")
+        _require_evidence(self._before["labels"], f"{self.evaluator.data.source} has {self._before['labels']} labels")
         changes(self._before, self._before, self.max_drop)  # now, if it is unfit to compare with
 
     def loss(self, model: Model) -> Changes:
-        return changes(self._before, self.exam.run(model, progress=self.progress).to_dict(), self.max_drop)
+        return changes(self._before, self.evaluator.run(model, progress=self.progress).to_dict(), self.max_drop)
 
 
 @dataclass

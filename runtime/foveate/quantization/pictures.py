@@ -27,9 +27,11 @@ log = logging.getLogger(__name__)
 class Still:
     path: str
     frame: int = 0  # of a video
+    bit_depth: int | None = None  # of a 16-bit image
 
 
-def find_stills(sources: Sequence[str]) -> list[Still]:
+def find_stills(sources: Sequence[str], bit_depth: int | None = None) -> list[Still]:
+    """Every image, and every frame of every video."""
     stills = list[Still]()
     for file in (file for source in sources for file in find_files(source)):
         if isinstance(file, InputError):
@@ -41,7 +43,7 @@ def find_stills(sources: Sequence[str]) -> list[Still]:
 
             stills += [Still(file, at) for at in range(frame_count(file) or sum(1 for _ in video_frames(file)))]
         else:
-            stills.append(Still(file))
+            stills.append(Still(file, bit_depth=bit_depth))
     return list(dict.fromkeys(stills))
 
 
@@ -75,14 +77,17 @@ def images_of(stills: Collection[Still]) -> Iterator[Image]:
 
 
 def _read(stills: Collection[Still]) -> Iterator[tuple[Still, Image | InputError]]:
-    frames: dict[str, set[int]] = {}
+    by_file: dict[str, dict[int, Still]] = {}
     for still in stills:
-        frames.setdefault(still.path, set()).add(still.frame)
-    for path, wanted in frames.items():
-        with closing(read_frames(path)) as items:
-            for index, item in enumerate(islice(items, max(wanted) + 1)):
-                if isinstance(item, InputError) or index in wanted:
-                    yield Still(path, index), item if isinstance(item, InputError) else item.image
+        by_file.setdefault(still.path, {})[still.frame] = still
+    for path, wanted in by_file.items():
+        last = wanted[max(wanted)]
+        with closing(read_frames(path, bit_depth=last.bit_depth)) as items:
+            for index, item in enumerate(islice(items, last.frame + 1)):
+                if isinstance(item, InputError):
+                    yield Still(path, index), item
+                elif index in wanted:
+                    yield wanted[index], item.image
 
 
 def _for_calibration(stills: list[Still], given: int, seen: set[bytes]) -> list[Still]:

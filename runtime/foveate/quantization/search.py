@@ -14,10 +14,12 @@ from foveate.datasets import open_data
 from foveate.errors import AccuracyError, OptionError
 from foveate.evaluation.baseline import Changes
 from foveate.evaluation.comparing import speeds
-from foveate.evaluation.running import Exam, Progress
+from foveate.evaluation.running import Evaluator, Progress
 from foveate.evaluation.settings import Settings
 from foveate.files import require_writable, save
 from foveate.loading import AnyPath, load, reading_model
+from foveate.masking import refuse_addresses
+from foveate.options import checked_bit_depth
 from foveate.quantization.judges import ByAgreement, ByLabels, Judge
 from foveate.quantization.pictures import Still, find_stills, hold_back, images_of, keep_apart, spread
 from foveate.quantization.trials import Trials
@@ -59,6 +61,7 @@ def quantize(
     names: Sequence[str] | None = None,
     by_id: bool = False,
     skip_bad: bool = False,
+    bit_depth: int | None = None,
     imgsz: int | Size | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
@@ -68,21 +71,26 @@ def quantize(
     `calib` names images or videos of real scenes. The loss is in mAP or top-1 on `data`, which `evaluate`'s options go
     with. Without data it is in agreement with the float model, on pictures that are held back from `calib`.
     """
+    refuse_addresses(model=model, output=output, data=data, images=images)
     _check_arguments(Path(model), Path(output), max_drop)
+    depth = checked_bit_depth(bit_depth)
     with reading_model(model) as content:
-        trials = Trials(content, cpu_target(threads), imgsz)
+        trials = Trials(content, cpu_target(threads), imgsz, depth)
     original = trials.original
-    stills = find_stills([os.fspath(path) for path in ([calib] if isinstance(calib, str | os.PathLike) else calib)])
+    sources = [calib] if isinstance(calib, str | os.PathLike) else calib
+    stills = find_stills([os.fspath(path) for path in sources], depth)
     judge: Judge
     if data is None:
         calibration, held_back = hold_back(stills)
         judge = ByAgreement(held_back, original, max_drop)
     else:
         labelled = open_data(Path(data), original.spec, split, None if images is None else Path(images))
-        settings = Settings.of(original, "coco", original.spec.imgsz, None, False, {})
+        settings = Settings.of(original, original.spec.imgsz, labelled.most_objects, {})
         calibration, labelled.samples = keep_apart(stills, labelled.samples)
         log.info("Measuring the float model on %d images.", len(labelled.samples))
-        judge = ByLabels(Exam(labelled, settings, tuple(names or ()), by_id, skip_bad), original, max_drop, progress)
+        judge = ByLabels(
+            Evaluator(labelled, settings, tuple(names or ()), by_id, skip_bad), original, max_drop, progress
+        )
     log.info("Calibrating on %d images.", len(calibration))
     trials.calibrate(images_of(calibration))
 

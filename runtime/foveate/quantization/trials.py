@@ -30,7 +30,9 @@ _WEIGHTS = {"unmatched": 0.25, "area bias": 0}  # on a few pictures, these are t
 
 
 class Trials:
-    def __init__(self, onnx_bytes: bytes, target: CpuTarget, imgsz: int | Size | None = None) -> None:
+    def __init__(
+        self, onnx_bytes: bytes, target: CpuTarget, imgsz: int | Size | None = None, bit_depth: int | None = None
+    ) -> None:
         self.plan, self._target = cached_plan(onnx_bytes), target
         self._file, self._trunk = parse(onnx_bytes, prefix=""), onnx.load_model_from_string(self.plan.graphs[TRUNK])
         whole = Network(parse(onnx_bytes))
@@ -43,6 +45,7 @@ class Trials:
             raise ModelError("it has next to no convolutions, and foveate quantises only those.")
         self.layers = [node.output[0].removeprefix(PREFIX) for node in self._layers]
         self.original = from_plan(self.plan, target, imgsz)
+        self.original.bit_depth = bit_depth
         self._size = self.original.spec.imgsz
         self._ranges: dict[str, float] = {}
 
@@ -61,7 +64,9 @@ class Trials:
 
     def load(self, file: bytes) -> Model:
         """As `foveate.load` will, but without filling the cache with tries."""
-        return from_plan(specialise(file), self._target, self._size)
+        model = from_plan(specialise(file), self._target, self._size)
+        model.bit_depth = self.original.bit_depth
+        return model
 
     def ranked(self, images: Sequence[Image], progress: Progress | None) -> list[str]:
         """The layers, from the one that changes the results most when it alone is quantised."""
