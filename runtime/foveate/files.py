@@ -53,12 +53,15 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
         raise
 
 
-def append_whole(file: FileIO, content: bytes) -> None:
-    """If the disk fills, the file stays as it was."""
-    size, rest = file.seek(0, os.SEEK_END), memoryview(content)
+def append_whole(file: FileIO, content: bytes, durable: bool = False) -> None:
+    """Add to a file, or leave it as it was if the disk fills. What is `durable` outlasts a power cut."""
+    size = file.seek(0, os.SEEK_END)
+    rest = memoryview(content)
     try:
         while rest:
             rest = rest[file.write(rest) :]
+        if durable:
+            os.fsync(file.fileno())
     except BaseException:
         file.truncate(size)
         raise

@@ -17,7 +17,7 @@ from foveate.watch.process import handling, leaving_threads_behind, logging_asid
 if TYPE_CHECKING:
     from foveate.serve.live import LiveView
     from foveate.watch.config import Config
-    from foveate.watch.status import OutputStatus, Status
+    from foveate.watch.status import Status
 
 _POSITIVE = click.FloatRange(0, 1e9, min_open=True)
 
@@ -26,7 +26,8 @@ _POSITIVE = click.FloatRange(0, 1e9, min_open=True)
 @click.argument("model", required=False)
 @click.argument("sources", metavar="[SOURCE...]", nargs=-1)
 @click.option("--config", "config_path", type=click.Path(path_type=Path), help="A YAML file of cameras and outputs.")
-@click.option("--check", is_flag=True, help="Check the settings, prepare the model, and stop.")
+@click.option("--check", is_flag=True, help="Check the settings and the saved state, prepare the model, and stop.")
+@click.option("--repair", is_flag=True, help="Recover what can be from a damaged state folder, and stop.")
 @click.option("--json", "json_path", metavar="FILE", help="Add JSON lines, kept 30 days or 1 GB; - for stdout.")
 @click.option("--save", metavar="FOLDER", help="Write annotated video here, kept likewise.")
 @click.option("--duration", type=_POSITIVE, metavar="S", help="Stop after this many seconds.")
@@ -41,6 +42,7 @@ def watch(
     sources: tuple[str, ...],
     config_path: Path | None,
     check: bool,
+    repair: bool,
     json_path: str | None,
     save: str | None,
     duration: float | None,
@@ -59,8 +61,11 @@ def watch(
     """
     # pydantic and FFmpeg are slow to load, and --help needs neither.
     from foveate.watch.amending import amended, refuse_replacing_inputs, shard_of
+    from foveate.watch.clock import wait_for_clock
     from foveate.watch.config_file import command_line_config, read_config
-    from foveate.watch.watcher import Setup, Watcher
+    from foveate.watch.outputs import is_finite
+    from foveate.watch.sections import changed
+    from foveate.watch.watcher import Watcher
 
     if bool(config_path) == bool(model) or (model and not sources):
         raise OptionError("Give a MODEL and at least one SOURCE, or else --config FILE.")
@@ -76,13 +81,16 @@ def watch(
         cameras = {"track": track, "fps": fps, "skip_still": skip_still}
         config = amended(shard_of(config, *shard), keywords, cameras, json_path, save)
         refuse_replacing_inputs(config, config_path)
-        return config
+        owner = ascii((config_path and config_path.resolve(), shard))
+        return changed(config, outputs=config.outputs.owned_by(owner))
 
+    if repair:
+        from foveate.watch.repair import repair_state
+
+        repair_state(read().state)
+        return
     if check:
-        config, served, _ = Setup.of(read())
-        if config.needs_state:
-            require_writable(config.state / "state")
-        click.echo(f"All is in order: {', '.join(config.cameras)} with {served.name} ({served.hash}).")
+        _check(read())
         return
     reloads = SimpleQueue[None]()  # unlike an Event, it is safe in a signal handler
     # SIGHUP is handled already, or one that came while an engine builds would end us.
@@ -91,8 +99,24 @@ def watch(
         if view:
             view.watcher = watcher
         with leaving_threads_behind(), logging_aside(), stopping_on_signals(watcher.stop):
+            if not is_finite(watcher._setup.config):  # a file's times are its own
+                wait_for_clock(lambda: watcher.was_stopped)
             watcher.run(duration)
             _require_success(watcher.status(), watcher.was_stopped)
+
+
+def _check(config: "Config") -> None:
+    from foveate.watch import state_file
+    from foveate.watch.watcher import Setup
+
+    served = Setup.of(config).served
+    if config.needs_state:
+        require_writable(config.state / "state")
+        try:
+            state_file.check(config.state)
+        except state_file.StateInUse:
+            click.echo(f"An older foveate is using {config.state}, so that is checked only at the start.", err=True)
+    click.echo(f"All is in order: {', '.join(config.cameras)} with {served.name} ({served.hash}).")
 
 
 def _live_view(access: dict[str, Any]) -> "LiveView":
@@ -109,10 +133,5 @@ def _require_success(status: "Status", was_stopped: bool) -> None:
     if not was_stopped and not any(camera.processed for camera in cameras):
         got = any(camera.received > camera.damaged for camera in cameras)
         raise FoveateError("The model finished no frame in that time." if got else "No camera gave a frame.")
-    if not was_stopped and (failing := [name for name, it in status.outputs.items() if _lost(name, it)]):
-        raise FoveateError(f"Not everything reached the {' and '.join(failing)} output.")
-
-
-def _lost(name: str, output: "OutputStatus") -> bool:
-    """A file that is merely slow may drop frames, but what a server refused was meant to arrive."""
-    return bool((output.dropped or output.waiting) if output.error else output.dropped and name in ("mqtt", "webhook"))
+    if failed := status.failed_outputs(was_stopped):
+        raise FoveateError(f"Not everything reached the {' and '.join(failed)} output.")

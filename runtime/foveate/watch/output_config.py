@@ -8,6 +8,7 @@ from typing import Annotated
 from pydantic import (
     Field,
     PositiveFloat,
+    PrivateAttr,
 )
 
 from foveate.errors import OptionError
@@ -81,3 +82,14 @@ class OutputsConfig(Section):
     webhook: WebhookConfig | None = None
     status: File | None = None
     status_every: PositiveFloat = 10
+    _owner: str = PrivateAttr("")
+
+    @property
+    def owner(self) -> str:
+        """What tells this process from others that write to the same folders, and is the same after a restart."""
+        return self._owner
+
+    def owned_by(self, owner: str) -> "OutputsConfig":
+        owned = self.model_copy()
+        owned._owner = owner
+        return owned

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from foveate.sources.feed import State
-from foveate.watch.totals import Totals
+from foveate.watch.totals import captions
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class CameraStatus:
         parts += [f"{self.processed} frames"]
         counted = ("reused", "dropped", "damaged", "failed", "reconnects")
         parts += [f"{getattr(self, name)} {name}" for name in counted if getattr(self, name)]
-        places = [f"{place}: {text}" for place, text in Totals(**self.totals).captions().items()]
+        places = [f"{place}: {text}" for place, text in captions(self.totals["counts"]).items()]
         return "; ".join([f"{self.state}, {', '.join(parts)}", *places])
 
 
@@ -40,6 +40,28 @@ class OutputStatus:
     error: str
     waiting: int
     dropped: int
+
+    def __str__(self) -> str:
+        return f"{self.dropped} dropped, {self.waiting} waiting"
+
+
+@dataclass(frozen=True)
+class EventOutputStatus(OutputStatus):
+    """The status of an output that carries events."""
+
+    lost_events: int  # of those dropped
+    set_aside: int = 0  # of those waiting: they were refused, and hold up no others
+
+    def __str__(self) -> str:
+        parts = [super().__str__()]
+        parts += [f"{self.set_aside} set aside"] if self.set_aside else []
+        parts += [f"{self.lost_events} events lost"] if self.lost_events else []
+        return ", ".join(parts)
+
+
+@dataclass(frozen=True)
+class UnusedOutputStatus(EventOutputStatus):
+    """The status of an output that has left the config while messages still wait for it."""
 
 
 @dataclass(frozen=True)
@@ -54,4 +76,14 @@ class Status:
         yield from (f"{name}: {camera}." for name, camera in self.cameras.items())
         for name, output in self.outputs.items():
             if output.dropped or output.error:
-                yield f"The {name} output: {output.dropped} dropped, {output.waiting} waiting."
+                yield f"The {name} output: {output}. {output.error}".rstrip()
+
+    def failed_outputs(self, was_stopped: bool) -> list[str]:
+        """The outputs that make a run a failure. After a signal to stop, only those that lost events do."""
+        return [name for name, output in self.outputs.items() if _has_failed(output, was_stopped)]
+
+
+def _has_failed(output: OutputStatus, was_stopped: bool) -> bool:
+    if was_stopped or isinstance(output, UnusedOutputStatus):
+        return isinstance(output, EventOutputStatus) and output.lost_events > 0
+    return bool(output.dropped or (output.error and output.waiting))

@@ -1,4 +1,4 @@
-"""What must outlast the process: the totals, and the messages that are not yet delivered.
+"""What must outlast the process: each camera's totals, and the messages that are not yet delivered.
 
 They share one SQLite file, so that an event and the total that counts it are saved together or not at all.
 """
@@ -7,130 +7,149 @@ import json
 import sqlite3
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from foveate.errors import OutputError
 from foveate.files import writing
+from foveate.watch import state_file
+from foveate.watch.state_file import Message
 
-_VERSION = 1
+NEWEST = 2**63 - 1  # no message has a higher number
+
 _SETTINGS = (
-    "locking_mode = EXCLUSIVE",  # a second process would send each message again, and overwrite the totals
     "journal_mode = WAL",
     "synchronous = FULL",  # a commit outlasts a power cut
     "wal_autocheckpoint = 64",  # pages; a small log is soon at its full size, and then needs no more of the disk
+    "journal_size_limit = 4000000",  # bytes; one large transaction must not keep its room for good
 )
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE totals (camera TEXT PRIMARY KEY, json TEXT NOT NULL);
-CREATE TABLE spool (
-    number INTEGER PRIMARY KEY AUTOINCREMENT,
-    destination TEXT NOT NULL,
-    camera TEXT NOT NULL,
-    is_event INTEGER NOT NULL,
-    id TEXT NOT NULL,
-    body BLOB NOT NULL
-);
-CREATE INDEX to_send ON spool (destination, number);
-CREATE INDEX to_evict ON spool (destination, is_event, number);
-PRAGMA user_version = {_VERSION};
-COMMIT;
-"""
-
-
-class Message(NamedTuple):
-    camera: str
-    is_event: bool  # or else a frame's record
-    id: str
-    body: bytes
 
 
 class Store:
-    """Safe from many threads. `waiting` counts each destination's messages."""
+    """The open state folder, safe from many threads.
+
+    `totals` holds what was last saved for each camera, and `waiting` counts each destination's messages.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self._path, self._turn = folder, folder / "watch.sqlite", threading.Lock()
+        self.folder = folder
+        self.waiting = Counter[str]()
+        self._bytes = Counter[str]()
+        self._path = folder / state_file.NAME
+        self._turn = threading.Lock()
         with writing(f"the state folder {folder}"):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
+        with ExitStack() as opened, state_file.opening(self._path):
+            opened.callback(state_file.lock(folder).close)
             self._database = sqlite3.connect(self._path, timeout=1, check_same_thread=False)
+            opened.callback(self._database.close)
             self._prepare()
             saved = self._database.execute("SELECT camera, json FROM totals")
             self.totals: dict[str, Any] = {camera: json.loads(text) for camera, text in saved}
             sizes = self._database.execute("SELECT destination, count(*), sum(length(body)) FROM spool GROUP BY 1")
-            self.waiting, self._bytes = Counter[str](), Counter[str]()
             for destination, count, size in sizes:
-                self.waiting[destination], self._bytes[destination] = count, size
-        except sqlite3.Error as error:
-            raise OutputError(f"Can't open {self._path}: {error}. {_advice(error)}") from error
+                self.waiting[destination] = count
+                self._bytes[destination] = size
+            self._opened = opened.pop_all()
 
     def save(
-        self, totals: Mapping[str, Any], messages: Mapping[str, Sequence[Message]], most_bytes: Mapping[str, float]
-    ) -> Counter[str]:
-        """All of it or nothing. Returns how many messages each destination lost to make room."""
-        evicted = Counter[str]()
+        self,
+        totals: Mapping[str, Any],
+        messages: Mapping[str, Sequence[Message]],
+        most_bytes: Mapping[str, float],
+        receipts: Mapping[str, Collection[str]] | None = None,
+    ) -> dict[str, list[bool]]:
+        """Save cameras' totals and destinations' messages, and delete those whose ids are in `receipts`: all or none.
+
+        Returns, for each message that a destination lost to stay within `most_bytes`, whether it was an event.
+        """
+        texts = {camera: json.dumps(saved) for camera, saved in totals.items()}
+        rows = [(camera, text, state_file.backup_of(camera, text)) for camera, text in texts.items()]
         with self._transaction():
-            rows = [(camera, json.dumps(counts)) for camera, counts in totals.items()]
-            self._database.executemany("REPLACE INTO totals VALUES (?, ?)", rows)
+            self._database.executemany("REPLACE INTO totals VALUES (?, ?, ?)", rows)
             for destination, new in messages.items():
-                added = [(destination, *message) for message in new]
-                self._database.executemany("INSERT INTO spool VALUES (NULL, ?, ?, ?, ?, ?)", added)
-                self.waiting[destination] += len(new)
-                self._bytes[destination] += sum(len(message.body) for message in new)
-                while self._bytes[destination] > most_bytes[destination]:  # frames go before events, the oldest first
-                    evicted[destination] += self._delete(destination, "ORDER BY is_event, number LIMIT 1")
+                self._insert(destination, new)
+            for destination, ids in (receipts or {}).items():
+                self._delete(destination, self._numbers(destination, set(ids)))
+            evicted = {name: self._evict(name, most) for name, most in most_bytes.items() if name in messages}
+        self.totals.update(totals)
         return evicted
 
-    def oldest(self, destination: str, after: int, count: int) -> dict[int, Message]:
-        """By their numbers, which rise."""
-        query = "SELECT number, camera, is_event, id, body FROM spool WHERE destination = ? AND number > ? ORDER BY 1"
+    def oldest(self, destination: str, after: int, count: int, up_to: int = NEWEST) -> dict[int, Message]:
+        """A destination's first messages in a range of numbers. Each message has a higher number than the last."""
+        query = """
+            SELECT number, camera, is_event, id, body FROM spool
+            WHERE destination = ? AND number > ? AND number <= ? ORDER BY number LIMIT ?
+        """
         with self._transaction():
-            rows = self._database.execute(f"{query} LIMIT ?", (destination, after, count))
+            rows = self._database.execute(query, (destination, after, up_to, count))
             return {number: Message(*fields) for number, *fields in rows}
 
-    def delivered(self, destination: str, up_to: int) -> None:
+    def count(self, destination: str, up_to: int) -> int:
+        """How many of a destination's messages have a number of at most `up_to`."""
+        query = "SELECT count(*) FROM spool WHERE destination = ? AND number <= ?"
         with self._transaction():
-            self._delete(destination, "AND number <= ?", up_to)
+            return int(self._database.execute(query, (destination, up_to)).fetchone()[0])
+
+    def delivered(self, destination: str, numbers: Iterable[int]) -> None:
+        """Delete the messages with these numbers."""
+        with self._transaction():
+            self._delete(destination, numbers)
 
     def close(self) -> None:
         with self._turn:
-            self._database.close()
+            self._opened.close()
 
     def _prepare(self) -> None:
+        version = state_file.verify(self._database, self._path)
         for setting in _SETTINGS:
             self._database.execute(f"PRAGMA {setting}")
-        self._database.executescript("BEGIN EXCLUSIVE; COMMIT;")  # takes the lock, for good
-        (version,) = self._database.execute("PRAGMA user_version").fetchone()
-        if not version:
-            self._database.executescript(_SCHEMA)
-        elif version != _VERSION:
-            raise OutputError(f"{self._path} was written by a newer foveate. Update this one, or set another `state`.")
+        if version < state_file.VERSION:
+            state_file.upgrade(self._database, version)
 
-    def _delete(self, destination: str, which: str, *values: int) -> int:
-        query = f"SELECT number, length(body) FROM spool WHERE destination = ? {which}"
-        sizes = dict(self._database.execute(query, (destination, *values)).fetchall())
-        self._database.executemany("DELETE FROM spool WHERE number = ?", [(number,) for number in sizes])
-        self.waiting[destination] -= len(sizes)
-        self._bytes[destination] -= sum(sizes.values())
-        return len(sizes)
+    def _insert(self, destination: str, messages: Sequence[Message]) -> None:
+        rows = ((destination, *message, state_file.checksum_of(destination, *message)) for message in messages)
+        self._database.executemany("INSERT INTO spool VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
+        self.waiting[destination] += len(messages)
+        self._bytes[destination] += sum(len(message.body) for message in messages)
+
+    def _numbers(self, destination: str, ids: set[str]) -> list[int]:
+        query = "SELECT number, id FROM spool WHERE destination = ? ORDER BY number"
+        with closing(self._database.execute(query, [destination])) as rows:
+            return list(islice((number for number, message_id in rows if message_id in ids), len(ids)))
+
+    def _evict(self, destination: str, most_bytes: float) -> list[bool]:
+        """Delete frames before events, the oldest first, until the rest fit."""
+        query = "SELECT number, is_event FROM spool WHERE destination = ? ORDER BY is_event, number LIMIT 1"
+        evicted = []
+        while self._bytes[destination] > most_bytes:
+            oldest = self._database.execute(query, [destination]).fetchone()
+            if oldest is None:  # someone has emptied the spool by hand
+                break
+            number, is_event = oldest
+            self._delete(destination, [number])
+            evicted.append(bool(is_event))
+        return evicted
+
+    def _delete(self, destination: str, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            if found := self._database.execute("SELECT length(body) FROM spool WHERE number = ?", [number]).fetchone():
+                self._database.execute("DELETE FROM spool WHERE number = ?", [number])
+                self.waiting[destination] -= 1
+                self._bytes[destination] -= found[0]
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
         with self._turn:
-            before = self.waiting.copy(), self._bytes.copy()
+            waiting = self.waiting.copy()
+            sizes = self._bytes.copy()
             try:
                 with self._database:
                     yield
             except sqlite3.Error as error:
-                self.waiting, self._bytes = before
+                self.waiting = waiting
+                self._bytes = sizes
                 raise OutputError(f"Can't write {self._path}: {error}.") from error
-
-
-def _advice(error: sqlite3.Error) -> str:
-    if "locked" in str(error):
-        return "Another foveate is using it. Give each a `state` folder of its own."
-    if isinstance(error, sqlite3.OperationalError):
-        return "Set `state` to a folder that can be written, on a disk with room."
-    return "Move it away to start again, with the totals at zero."

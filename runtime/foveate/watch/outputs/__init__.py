@@ -1,30 +1,43 @@
-"""Where `watch` sends what it finds. Each output has a thread of its own, and nothing here waits but `close`."""
+"""Where `watch` sends what it finds. Each output has a thread of its own, and nothing here waits but closing."""
 
+import logging
 import math
 import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from foveate.files import refuse_replacing_other_kind, require_writable, save
 from foveate.sinks.records import Record, encoded
 from foveate.watch.config import Config
-from foveate.watch.output_config import Remote
-from foveate.watch.outputs.courier import Courier, Entry, Journal, Transport
-from foveate.watch.outputs.json_lines import Piped, Rotating, open_lines
-from foveate.watch.outputs.outlet import Outlet, Output
+from foveate.watch.output_config import FolderConfig, Remote
+from foveate.watch.outputs.courier import Courier, Transport
+from foveate.watch.outputs.disk import Disks
+from foveate.watch.outputs.journal import Journal, Route
+from foveate.watch.outputs.json_lines import Piped, open_lines
+from foveate.watch.outputs.json_outlet import JsonOutlet
+from foveate.watch.outputs.names import CameraSeries
+from foveate.watch.outputs.outlet import Drops, Outlet, Output
 from foveate.watch.outputs.pictures import Clips, Snapshots, View
+from foveate.watch.outputs.retention import KeepAll, Retention
 from foveate.watch.outputs.webhook import Webhook
-from foveate.watch.status import OutputStatus, Status
-from foveate.watch.store import Message, Store
+from foveate.watch.state_file import Message
+from foveate.watch.status import OutputStatus, Status, UnusedOutputStatus
+from foveate.watch.store import Store
 
 if TYPE_CHECKING:
     from foveate.watch.outputs.mqtt import Mqtt
 
-_RECORDS, _PICTURES = 256, 16  # how many may wait for an output, and two more for each camera
+_RECORDS = 256  # how many may wait for an output, and two more for each camera
+_PICTURES = 16  # likewise
+_UNWRITTEN_BYTES = 100e6  # of events that the spool may hold for the JSON output
+_LAST_COMMIT = 0.5  # seconds of the time for closing that are kept for the state
 _LAST_STATUS = 0.5  # seconds that its file may take, after the others have had their time
+_FINISHING = 120.0  # more seconds that a job which has ended gives its files to close
+
+log = logging.getLogger(__name__)
 
 
 class Outputs:
@@ -33,38 +46,40 @@ class Outputs:
     def __init__(self, config: Config) -> None:
         wanted = config.outputs
         self._needs = _needs(config)
+        self._is_finite = is_finite(config)
+        disks = Disks()
         spare = 2 * len(config.cameras)
         self._room = _RECORDS + spare
-        self._json: Outlet[bytes] | None = None
-        self._lines: Piped | Rotating | None = None
-        if lines := wanted.json_lines:
-            self._lines = open_lines(lines)
-            self._json = Outlet("json", self._lines, self._room)
-        for pictures in filter(None, [wanted.video, wanted.snapshots]):
-            require_writable(pictures.folder / "picture")
-        self._video = wanted.video and Outlet("video", Clips(wanted.video, config.cameras), _PICTURES + spare)
-        self._album = wanted.snapshots and Snapshots(wanted.snapshots, config.cameras)
+        self._lines = wanted.json_lines and open_lines(wanted.json_lines, disks, self._is_finite)
+        self._json = self._lines and JsonOutlet(self._lines, self._room)
+        clips = wanted.video and Clips(_retention(wanted.video, ".mp4", config, disks))
+        self._video = clips and Outlet("video", clips, _PICTURES + spare)
+        self._album = wanted.snapshots and Snapshots(_retention(wanted.snapshots, ".jpg", config, disks))
         self._snapshots = self._album and Outlet("snapshots", self._album, _PICTURES + spare)
         self._status_file = wanted.status and Outlet("status", _Replaced(wanted.status), _RECORDS)
-        self._status_at, self._status_every = -math.inf, wanted.status_every
+        self._status_at = -math.inf
+        self._status_every = wanted.status_every
 
         self._mqtt: Mqtt | None = None
-        self._transports: dict[str, tuple[Remote, Transport]] = {}
+        self._remotes: dict[str, tuple[Remote, Transport]] = {}
         if wanted.mqtt:
             from foveate.watch.outputs import mqtt  # paho is an extra
 
             self._mqtt = mqtt.Mqtt(wanted.mqtt, config.state)
-            self._transports["mqtt"] = wanted.mqtt, self._mqtt
+            self._remotes["mqtt"] = wanted.mqtt, self._mqtt
         if wanted.webhook:
-            self._transports["webhook"] = wanted.webhook, Webhook(wanted.webhook)
-        self._journal: Outlet[Entry] | None = None
+            self._remotes["webhook"] = wanted.webhook, Webhook(wanted.webhook)
+        self._store: Store | None = None
+        self._journal: Journal | None = None
         self._couriers: list[Courier] = []
+        self._drops: dict[str, Drops] = {}  # of every output that this process has had
 
-        self._sends_frames = any(remote.frames for remote, _ in self._transports.values())
-        self._logs_frames = bool(lines and lines.frames)
-        self.want_frames = self._sends_frames or self._logs_frames
+        self._event_destinations = [*self._remotes, *(["json"] if self._json else [])]
+        self._frame_destinations = [name for name, (remote, _) in self._remotes.items() if remote.frames]
+        self._logs_frames = bool(wanted.json_lines and wanted.json_lines.frames)
+        self.want_frames = bool(self._frame_destinations) or self._logs_frames
         self.want_pictures = bool(self._video or self._snapshots)
-        self.are_none = not (self._outlets() or self._transports)
+        self.are_none = not (self._all() or self._remotes)
 
     def suit(self, config: Config) -> bool:
         """Whether they can carry on under this config."""
@@ -72,32 +87,49 @@ class Outputs:
 
     def start(self, store: Store | None) -> None:
         if store:
-            self._couriers = [Courier(name, *parts, store) for name, parts in self._transports.items()]
-            self._journal = Outlet("state", Journal(store, self._couriers), self._room)
+            self._attach(store)
         for output in self._all():
-            output.thread.start()
+            output.drops = self._drops.setdefault(output.name, output.drops)
+            if not output.thread.is_alive():  # the journal may have been handed over
+                output.thread.start()
+        for name, unused in self._unused().items():
+            if unused.waiting:
+                log.warning("The spool holds %d messages for the %s output. %s", unused.waiting, name, unused.error)
+
+    def hand_over(self, successor: "Outputs", store: Store | None, deadline: float) -> None:
+        """Close these by that monotonic time, and start others. What is not yet saved, and the drops, carry over."""
+        self._close_all_but_state(deadline)
+        if self._status_file:
+            self._status_file.close()
+        if self._journal:
+            self._journal.flush().wait(_LAST_COMMIT)
+        successor._journal = self._journal
+        successor._drops = self._drops
+        successor.start(store)
 
     def frame(self, camera: str, record: Record) -> None:
         if self._json and self._logs_frames:
-            self._json.put(encoded(record) + b"\n")
-        if self._journal and self._sends_frames:
-            self._journal.put(Entry(camera, [_message(camera, record | {"id": uuid.uuid4().hex})]))
+            self._json.put_frame(encoded(record))
+        if self._journal and self._frame_destinations:
+            self._journal.add([_message(camera, record | {"id": uuid.uuid4().hex})], self._frame_destinations)
 
-    def count(self, camera: str, events: Sequence[Record], totals: object) -> None:
-        """One frame's events, and their camera's totals after them."""
+    def count(self, camera: str, events: Sequence[Record], saved: object) -> None:
+        """Save a camera's state together with the events that it counts, and then pass those on.
+
+        Without events it is a checkpoint, which a newer one may replace. `saved` must not be changed afterwards.
+        """
         messages = [_message(camera, event) for event in events]
-        if self._json:
-            self._json.put(b"".join(message.body + b"\n" for message in messages), precious=True)
-        if self._journal:
-            self._journal.put(Entry(camera, messages, totals), precious=True)
+        commit_was_tried = self._journal and self._journal.add(messages, self._event_destinations, {camera: saved})
+        if self._json and messages:
+            self._json.put_events(messages, commit_was_tried)
 
     def announce(self, camera: str, event: Record) -> None:
-        """That a camera has come or gone. People read it in the log, so it is only sent."""
-        if self._journal:
-            self._journal.put(Entry(camera, [_message(camera, event)]), precious=True)
+        """Send word that a camera has come or gone. People read it in the log, so it is not written."""
+        if self._journal and self._remotes:
+            self._journal.add([_message(camera, event)], list(self._remotes))
 
     def picture(self, view: View, has_events: bool) -> Path | None:
-        """Returns where its snapshot will be, if it gets one."""
+        """Queue a frame for the video and the snapshots. Returns where its snapshot will be, if it gets one."""
         if self._video:
             self._video.put(view)
         if has_events and self._album and self._snapshots:
@@ -106,22 +138,23 @@ class Outputs:
         return None
 
     def are_crowded(self) -> bool:
-        return any(outlet.is_crowded() for outlet in self._outlets())
+        return any(output.is_crowded() for output in self._all())
 
     def have_caught_up(self) -> bool:
-        return all(output.error or not output.waiting for output in self._all())
+        return all(output.has_caught_up() for output in self._all())
 
     def have_no_reader(self) -> bool:
         """Whether standard output was the only one, and has been closed, as `| head` does."""
         return isinstance(self._lines, Piped) and not self._lines.has_reader and self._all() == [self._json]
 
     def status(self) -> dict[str, OutputStatus]:
-        return {output.name: output.status() for output in self._all()}
+        return {output.name: output.status() for output in self._all()} | self._unused()
 
     def tick(self, status: Callable[[], Status]) -> None:
-        """Each second."""
+        """Pass on the status if it is due, and wake each output. Call it each second."""
         if (self._mqtt or self._status_file) and time.monotonic() - self._status_at >= self._status_every:
-            self._status_at, body = time.monotonic(), encoded(asdict(status()))
+            self._status_at = time.monotonic()
+            body = encoded(asdict(status()))
             if self._mqtt:
                 self._mqtt.offer_stats(body)
             if self._status_file:
@@ -134,18 +167,13 @@ class Outputs:
 
         With a `status`, its file comes last, and so tells how all the others ended.
         """
-        others = [output for output in self._all() if output is not self._status_file]
-        for outlet in self._outlets():
-            if outlet in others:
-                outlet.close()
-        _wait(filter(None, [self._journal]), deadline)
-        if status and self._mqtt:
-            self._mqtt.offer_stats(encoded(asdict(status())))
-        for courier in self._couriers:  # only now does the spool hold everything
-            courier.close()
-        _wait(others, deadline)
-        for output in others:
-            output.abandon()
+        if self._is_finite and status and self.have_caught_up() and _have_ended(status()):
+            deadline += _FINISHING
+        self._close_all_but_state(deadline - _LAST_COMMIT, status)
+        if self._journal:
+            self._journal.close()
+            _wait([self._journal], deadline)
+            self._journal.abandon()
         if self._status_file:
             if status:
                 self._status_file.put(encoded(asdict(status())) + b"\n")
@@ -153,11 +181,47 @@ class Outputs:
             _wait([self._status_file], time.monotonic() + _LAST_STATUS)
         return not any(output.thread.is_alive() for output in self._all())
 
-    def _outlets(self) -> list[Outlet[Any]]:
-        return [it for it in (self._json, self._video, self._snapshots, self._status_file, self._journal) if it]
+    def _attach(self, store: Store) -> None:
+        self._store = store
+        self._journal = self._journal or Journal(store, self._room)
+        routes = {}
+        for name, (remote, transport) in self._remotes.items():
+            self._couriers.append(Courier(name, transport, store))
+            routes[name] = Route(self._couriers[-1], math.inf if self._is_finite else 1e6 * remote.spool_mb)
+        if self._json:
+            self._json.attach(store, self._journal)
+            routes["json"] = Route(self._json, math.inf if self._is_finite else _UNWRITTEN_BYTES)
+        self._journal.routes = routes
+
+    def _close_all_but_state(self, deadline: float, status: Callable[[], Status] | None = None) -> None:
+        """Close all but the journal, which the others need to the end, and the status file."""
+        files = [outlet for outlet in (self._json, self._video, self._snapshots) if outlet]
+        for outlet in files:
+            outlet.close()
+        if self._journal:
+            self._journal.flush().wait(max(deadline - time.monotonic(), 0))
+        if status and self._mqtt:
+            self._mqtt.offer_stats(encoded(asdict(status())))
+        for courier in self._couriers:  # only now does the spool hold everything
+            courier.close()
+        _wait([*files, *self._couriers], deadline)
+        for output in (*files, *self._couriers):
+            output.abandon()
+
+    def _unused(self) -> dict[str, OutputStatus]:
+        """The outputs that have left the config, with messages still waiting for them or with events lost."""
+        waiting = dict(self._store.waiting) if self._store else {}
+        unused: dict[str, OutputStatus] = {}
+        for name in (waiting.keys() | self._drops.keys()) - {output.name for output in self._all()}:
+            drops = self._drops.get(name, Drops())
+            if waiting.get(name) or drops.events:
+                error = "It is no longer in the config. Put it back, and what waits for it is delivered."
+                unused[name] = UnusedOutputStatus(error, waiting.get(name, 0), drops.count, drops.events)
+        return unused
 
     def _all(self) -> list[Output]:
-        return [*self._outlets(), *self._couriers]
+        outlets = (self._json, self._video, self._snapshots, self._status_file, self._journal)
+        return [*(outlet for outlet in outlets if outlet), *self._couriers]
 
 
 class _Replaced:
@@ -178,8 +242,27 @@ class _Replaced:
         """It is always whole."""
 
 
+def is_finite(config: Config) -> bool:
+    """Whether every source is a file, so that the run ends by itself."""
+    return all(camera.source.kind == "file" for camera in config.cameras.values())
+
+
+def _retention(pictures: FolderConfig, suffix: str, config: Config, disks: Disks) -> KeepAll:
+    require_writable(pictures.folder / "picture")
+    if config.needs_state:  # no other process can have that folder
+        series = CameraSeries(pictures.folder, suffix, config.cameras, config.state, owner="")
+    else:
+        series = CameraSeries(pictures.folder, suffix, config.cameras, pictures.folder, config.outputs.owner)
+    disk = disks.of(pictures.folder)
+    return KeepAll(series, disk) if is_finite(config) else Retention(series, disk, pictures)
+
+
 def _needs(config: Config) -> object:
-    return config.outputs, config.needs_state
+    return config.outputs, config.needs_state, is_finite(config)
+
+
+def _have_ended(status: Status) -> bool:
+    return all(camera.state == "ended" for camera in status.cameras.values())
 
 
 def _message(camera: str, record: Record) -> Message:

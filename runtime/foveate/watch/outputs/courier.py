@@ -1,124 +1,182 @@
-"""From the spool to a broker or a server: in order, and at least once."""
+"""From the spool to a broker or a server: in order, at least once, and with nothing destroyed by a refusal."""
 
-import ssl
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
-from foveate.errors import OptionError, OutputError
+from foveate.errors import OutputError
 from foveate.sources.backoff import Backoff
-from foveate.watch.output_config import Remote
 from foveate.watch.outputs.outlet import Output
-from foveate.watch.store import Message, Store
+from foveate.watch.state_file import Message
+from foveate.watch.status import EventOutputStatus
+from foveate.watch.store import NEWEST, Store
+
+_OUTAGE = 3  # refusals in a row that mean that the fault is not the messages'
+_DOUBTS = 5  # tries before a message is set aside for an answer that may be the server's own trouble
+_LAST_TRIES = 4  # failed rounds in a row, after which a job that has ended waits no longer
+_MOST_REFUSED_AGAIN = 20  # in one retry of those set aside; the next goes on from there
+_FIRST_RETRY = 1.0  # seconds
+_LONGEST_RETRY = 30.0
 
 
-class Refused(OutputError):
-    """The other side will never take this message, so it must not hold up the rest."""
-
-    count = 1  # of the batch; any others were delivered
+class Refusal(NamedTuple):
+    reason: str
+    is_certain: bool = True  # that it is about the message
 
 
 class Transport(Protocol):
     batch_size: int
+    complaint: str  # a fault that holds up no message
 
-    def send(self, messages: Sequence[Message]) -> None:
-        """Returns once all are acknowledged. With none, it keeps the connection alive."""
+    def send(self, messages: Sequence[Message]) -> dict[str, Refusal]:
+        """Send messages, and return the refusals by id once all are answered. With none, keep the connection alive."""
 
     def close(self) -> None: ...
 
 
 class Courier(Output):
-    def __init__(self, name: str, config: Remote, transport: Transport, store: Store) -> None:
+    """Offers each message in turn. One that is refused is set aside: it stays in the spool, and holds up no other.
+
+    Those set aside are offered again from time to time, and after a restart. While all are refused, it slows down, and
+    always tries the first of them before a new one, so that they arrive in order when the outage ends.
+    """
+
+    def __init__(self, name: str, transport: Transport, store: Store) -> None:
         super().__init__(name)
-        self.config, self._transport, self._store = config, transport, store
-        self._sent = 0  # the last message's number; a full disk may keep the spool from forgetting it
+        self._transport = transport
+        self._store = store
+        self._offered = 0  # all that still wait with a number up to this one are set aside
+        self._set_aside = 0
+        self._reason = ""  # for the last refusal
+        self._streak = 0  # new messages refused since one was accepted
+        self._streak_after = 0  # the number before the first of those
+        self._doubts = 0
+        self._failed_rounds = 0
+        self._retried = 0  # the number at which the last retry stopped
+        self._retry_delay = _FIRST_RETRY
+        self._retry_due = 0.0
+        self._undeleted = set[int]()  # delivered, but a full disk keeps the spool from forgetting them
         self._abandoned = False
 
     @property
     def waiting(self) -> int:
-        return self._store.waiting[self.name]
+        return max(self._store.waiting[self.name] - len(self._undeleted), 0)
+
+    def status(self) -> EventOutputStatus:
+        set_aside = min(self._set_aside, self.waiting)
+        return EventOutputStatus(self.error, self.waiting, self.drops.count, self.drops.events, set_aside)
+
+    def has_caught_up(self) -> bool:
+        return self.waiting <= self._set_aside or self._failed_rounds >= _LAST_TRIES + self._doubts
 
     def abandon(self) -> None:
-        """What is left stays in the spool, for the next courier."""
+        """Stop sending. What is left stays in the spool, for the next courier."""
         self._abandoned = True
 
     def _work(self) -> None:
         backoff = Backoff(self._closing)
-        while True:
+        is_last = False
+        while not is_last:
             is_last = self._closing.is_set()
             try:
-                while not self._abandoned and self._send_some():
-                    backoff.reset()
+                self._send_all()
+                failure = None
             except Exception as error:  # of any kind: a dead thread would take the output with it for good
-                self._note(error)
+                failure = error
+            self._note(failure or self._standing_problem())
+            if not self._failed_rounds:
+                backoff.reset()
+            if failure or self._streak >= _OUTAGE:
+                self._failed_rounds += 1
                 backoff.wait()
-            else:
-                if not is_last:
-                    self._sleep()
-            if is_last:
-                return self._transport.close()
+            elif not self._closing.is_set():
+                self._failed_rounds = 0
+                self._sleep()
+        self._transport.close()
 
-    def _send_some(self) -> bool:
-        messages = self._store.oldest(self.name, self._sent, self._transport.batch_size)
+    def _standing_problem(self) -> OutputError | None:
+        if self._set_aside:
+            return OutputError(f"{self._reason} What it refused is kept.")
+        return OutputError(self._transport.complaint) if self._transport.complaint else None
+
+    def _send_all(self) -> None:
+        self._transport.send([])
+        self._delete_delivered()
         try:
-            self._transport.send(list(messages.values()))
-        except Refused as error:
-            self.drop(error.count, str(error))
-        self._note(None)
-        if messages:
-            self._sent = max(messages)
+            if self._streak >= _OUTAGE or (self._streak and self._read(self._offered)):
+                self._offer_again(self._streak_after, most_refused=1)
+            self._offer_new()
+            if self._set_aside and time.monotonic() >= self._retry_due:
+                self._retry()
+        finally:
+            if self._reason:
+                self._set_aside = max(self._store.count(self.name, self._offered) - len(self._undeleted), 0)
+            if not self._set_aside:
+                self._reason = ""
+                self._streak = 0
+                self._retry_delay = _FIRST_RETRY
+
+    def _offer_new(self) -> None:
+        """Offer messages for the first time, until none is left or a streak of refusals has doubled."""
+        longest_streak = max(2 * self._streak, _OUTAGE)
+        while self._streak < longest_streak and (messages := self._read(self._offered)):
+            refusals = self._offer(messages)
+            doubtful = next((refusal for refusal in refusals if not refusal.is_certain), None)
+            if doubtful and not self._streak and self._doubts < _DOUBTS:
+                self._doubts += 1
+                raise OutputError(doubtful.reason)
+            if self._doubts:
+                self._doubts = self._failed_rounds = 0
+            earlier = self._offered
+            self._offered = max(messages)
+            if len(refusals) == len(messages):
+                self._streak_after = self._streak_after if self._streak else earlier
+                self._streak += len(refusals)
+            elif self._streak:  # an outage may just have ended
+                self._streak = 0
+                self._offer_again(self._streak_after, most_refused=_OUTAGE)
+            if refusals and not self._set_aside:
+                self._retry_due = time.monotonic() + self._retry_delay
+
+    def _retry(self) -> None:
+        self._retry_delay = min(2 * self._retry_delay, _LONGEST_RETRY)
+        self._retry_due = time.monotonic() + self._retry_delay
+        self._retried = self._offer_again(self._retried, _MOST_REFUSED_AGAIN)
+
+    def _offer_again(self, after: int, most_refused: int) -> int:
+        """Offer those set aside after a number. Returns the number at which it gave up, or 0 if it reached the end."""
+        refused = 0
+        while refused < most_refused:
+            messages = self._read(after, up_to=self._offered)
+            if not messages:
+                return 0
+            refusals = self._offer(messages)
+            refused += len(refusals)
+            after = max(messages)
+            if len(refusals) < len(messages):
+                self._streak = 0
+        return after
+
+    def _read(self, after: int, up_to: int = NEWEST) -> dict[int, Message]:
+        return {} if self._abandoned else self._store.oldest(self.name, after, self._transport.batch_size, up_to)
+
+    def _offer(self, messages: dict[int, Message]) -> list[Refusal]:
+        """Send messages, take the accepted ones out of the spool, and return the refusals."""
+        unsent = {number: message for number, message in messages.items() if number not in self._undeleted}
+        refusals = self._transport.send(list(unsent.values()))
+        for refusal in refusals.values():
+            self._reason = refusal.reason
+        if accepted := {number for number, message in unsent.items() if message.id not in refusals}:
+            self._failed_rounds = 0
+            self._undeleted |= accepted
+            self._delete_delivered()
+            if not self._reason:
+                self._note(self._standing_problem())  # now, since a backlog may take long
+        return list(refusals.values())
+
+    def _delete_delivered(self) -> None:
+        if self._undeleted:
             with suppress(OutputError):
-                self._store.delivered(self.name, self._sent)
-        return bool(messages)
-
-
-class Entry(NamedTuple):
-    camera: str
-    messages: Sequence[Message]
-    totals: object = None  # the camera's, with these events counted
-
-
-class Journal:
-    """Saves totals, and messages for each courier that wants them. Whatever has gathered shares one commit."""
-
-    def __init__(self, store: Store, couriers: Sequence[Courier]) -> None:
-        self._store, self._couriers = store, couriers
-
-    def write(self, entries: Sequence[Entry]) -> None:
-        totals = {entry.camera: entry.totals for entry in entries if entry.totals}
-        new = [message for entry in entries for message in entry.messages]
-        messages = {
-            courier.name: [message for message in new if message.is_event or courier.config.frames]
-            for courier in self._couriers
-        }
-        evicted = self._store.save(totals, messages, {it.name: 1e6 * it.config.spool_mb for it in self._couriers})
-        for courier in self._couriers:
-            courier.drop(evicted[courier.name], "Its spool is full: see spool_mb.")
-            courier.wake()
-
-    def tidy(self) -> None:
-        """The spool is kept within its size as it is written."""
-
-    def close(self) -> None:
-        """The store belongs to the watcher."""
-
-
-def tls_context(config: Remote) -> ssl.SSLContext | None:
-    """It always checks the server's certificate and name."""
-    is_secure = config.url.scheme.endswith("s")
-    files = [path for path in (config.ca_file, config.cert_file, config.key_file) if path]
-    if files and not is_secure:
-        raise OptionError("Certificates are for a URL that starts with mqtts:// or https://.")
-    if config.key_file and not config.cert_file:
-        raise OptionError("key_file needs its cert_file.")
-    if not is_secure:
-        return None
-    try:
-        context = ssl.create_default_context(cafile=config.ca_file)
-        if config.cert_file:
-            context.load_cert_chain(config.cert_file, config.key_file, password="")  # or OpenSSL would ask for one
-    except OSError as error:
-        raise OptionError(
-            f"Can't load {', '.join(map(str, files))} as PEM with no password: {error.strerror}."
-        ) from error
-    return context
+                self._store.delivered(self.name, self._undeleted)
+                self._undeleted = set()

@@ -10,21 +10,26 @@ from pathlib import Path
 
 from foveate.errors import OutputError
 from foveate.files import append_whole, is_stream, require_writable, writing
-from foveate.watch.output_config import JsonConfig, Kept
-from foveate.watch.outputs.retention import Retention, stamped
+from foveate.watch.output_config import JsonConfig
+from foveate.watch.outputs.disk import Disks
+from foveate.watch.outputs.names import Series, stamped
+from foveate.watch.outputs.retention import EVENT_START, EventRetention, KeepAll
 
 _DAY = 24 * 3600
-_STARTS, _LONGEST_LINE = (b'{"source":', b'{"event":'), 1 << 26
+_STARTS = (b'{"source":', EVENT_START)
+_LONGEST_LINE = 1 << 26  # bytes
+_RECENT_BYTES = 1 << 26  # far more than is written between an event and its leaving the spool
 
 
 class Piped:
     """Standard output, or a named pipe or a device."""
 
     def __init__(self, path: Path | None) -> None:
-        self.has_reader, self._path = True, path
+        self.has_reader = True
+        self._path = path
         self._file = None if path else sys.stdout.buffer
 
-    def write(self, lines: Sequence[bytes]) -> None:
+    def write(self, lines: Sequence[bytes], durable: bool = False) -> None:
         name = self._path or "to standard output"
         try:
             with writing(name):
@@ -36,6 +41,16 @@ class Piped:
         except BrokenPipeError as error:
             self.has_reader = self._path is not None  # a named pipe may get another
             raise OutputError(f"Can't write {name}: nothing reads it.") from error
+
+    def fits_frames(self) -> bool:
+        return True
+
+    def written_among(self, lines: set[bytes]) -> set[bytes]:
+        """None, since a stream can't be read back."""
+        return set()
+
+    def take_deleted_events(self) -> int:
+        return 0
 
     def tidy(self) -> None:
         """There are no files."""
@@ -49,13 +64,38 @@ class Piped:
 class Rotating:
     """Adds to one file. When that is large or from yesterday, it is renamed with the time, and a new one is begun."""
 
-    def __init__(self, path: Path, limits: Kept) -> None:
-        self._path, self._kept = path, Retention(limits, path.parent, path.suffix, [path.stem])
+    def __init__(self, path: Path, kept: KeepAll) -> None:
+        self._path = path
+        self._kept = kept
         self._file: FileIO | None = None
 
-    def write(self, lines: Sequence[bytes]) -> None:
+    def write(self, lines: Sequence[bytes], durable: bool = False) -> None:
+        """Add all the lines or none. If they are durable, they outlast a power cut."""
         with writing(self._path):
-            append_whole(self._file or self._open(), b"".join(lines))
+            append_whole(self._file or self._open(), b"".join(lines), durable)
+
+    def fits_frames(self) -> bool:
+        return self._kept.disk.fits_frames()
+
+    def written_among(self, lines: set[bytes]) -> set[bytes]:
+        """Those of the lines that the newest files already hold."""
+        found = set[bytes]()
+        searched = 0
+        with suppress(OSError):  # a repeat is better than a loss
+            rotated = sorted(self._kept.series.paths(), key=lambda path: path.stat().st_mtime, reverse=True)
+            for path in filter(Path.exists, [self._path, *rotated]):
+                with path.open("rb") as file:
+                    found |= lines.intersection(line if line.endswith(b"\n") else line + b"\n" for line in file)
+                    searched += file.tell() if path != self._path else 0
+                if searched > _RECENT_BYTES or found == lines:
+                    break
+        return found
+
+    def take_deleted_events(self) -> int:
+        """How many events have been deleted to keep within max_mb, since the last call."""
+        count = self._kept.deleted_events
+        self._kept.deleted_events = 0
+        return count
 
     def tidy(self) -> None:
         self._kept.prune()
@@ -63,10 +103,14 @@ class Rotating:
             status = self._path.stat() if self._path.exists() else None
             if self._file and not (status and os.path.samestat(status, os.fstat(self._file.fileno()))):
                 self.close()  # someone took the file away
-            if status and (status.st_size >= self._kept.part_bytes or status.st_mtime // _DAY < time.time() // _DAY):
+            if status and self._is_due(status):
                 self.close()
                 self._path.touch()  # its age counts from now, so that a run after a long pause deletes nothing at once
                 self._kept.add(self._path.rename(stamped(self._path.parent, self._path.stem, self._path.suffix)))
+
+    def _is_due(self, status: os.stat_result) -> bool:
+        is_from_earlier_day = status.st_mtime // _DAY < time.time() // _DAY
+        return self._kept.rotates and (is_from_earlier_day or status.st_size >= self._kept.part_bytes())
 
     def close(self) -> None:
         file, self._file = self._file, None
@@ -83,7 +127,8 @@ class Rotating:
         return self._file
 
 
-def open_lines(config: JsonConfig) -> Piped | Rotating:
+def open_lines(config: JsonConfig, disks: Disks, is_finite: bool) -> Piped | Rotating:
+    """The writer for a config, after checking that it may write there. A finite job keeps one whole file."""
     path = config.path
     if path is None or is_stream(path):
         return Piped(path)
@@ -92,7 +137,10 @@ def open_lines(config: JsonConfig) -> Piped | Rotating:
         raise OutputError(
             f"{path} holds something else, which would be rotated away and in time deleted. Name a new file."
         )
-    return Rotating(path.resolve(), config)
+    path = path.resolve()
+    series = Series(path.parent, path.suffix, [path.stem])
+    disk = disks.of(path.parent)
+    return Rotating(path, KeepAll(series, disk) if is_finite else EventRetention(series, disk, config))
 
 
 def _is_ours(path: Path) -> bool:

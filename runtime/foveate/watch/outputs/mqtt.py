@@ -1,127 +1,151 @@
-"""MQTT, through paho. The courier's thread drives the client, so there is one place where it waits and retries."""
+"""The MQTT transport: topics, the process's status, and telling a refusal from an outage."""
 
-import hashlib
-import selectors
-import socket
-import ssl
+import logging
+import math
+import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from foveate.errors import FoveateError, OutputError
+from foveate.errors import OutputError
 from foveate.watch.output_config import MqttConfig
-from foveate.watch.outputs.courier import Refused, tls_context
-from foveate.watch.outputs.retention import plain_name
-from foveate.watch.store import Message
+from foveate.watch.outputs.courier import Refusal
+from foveate.watch.outputs.mqtt_connection import Connection, HungUp, WrongVersion
+from foveate.watch.outputs.mqtt_presence import status_root
+from foveate.watch.outputs.names import plain_name
+from foveate.watch.outputs.tls import tls_context
+from foveate.watch.state_file import Message
 
-try:
-    from paho.mqtt.client import Client, MQTTMessageInfo
-    from paho.mqtt.enums import CallbackAPIVersion
-except ImportError as error:
-    raise FoveateError(f"MQTT needs paho-mqtt 2 ({error}). In foveate's folder: pip install '.[serve]'") from error
+_STALE_WILL = 40.0  # seconds within which a broker has published the will of a process that lost its power
+_REMEMBER_HANG_UP = 60.0  # seconds
 
-_KEEPALIVE = 15  # seconds; the broker publishes our will after one and a half of these in silence
-_LOST = "the connection was lost"
-_MOST_HANG_UPS = 3
-_PATIENCE = 10.0  # seconds to wait for the broker's next answer
+log = logging.getLogger(__name__)
 
 
 class Mqtt:
+    """Speaks MQTT 5, in which a broker says when it refuses a message, and 3.1.1 to a broker that has no other."""
+
     batch_size = 100
 
     def __init__(self, config: MqttConfig, state: Path) -> None:
-        self._config = config
         tls_context(config)  # so that a mistake shows now
-        # The same after a power cut, so that the broker ends the old session before it hears that we are online.
-        digest = hashlib.sha256(ascii((socket.gethostname(), state.absolute(), config.topic)).encode()).hexdigest()
-        self._id = config.client_id or f"foveate{digest[:16]}"
-        self._client: Client | None = None
-        self._refusal = ""
-        self._hang_ups = 0  # in a row, each after it had let us in
+        self._config = config
+        self._state = state.absolute()
+        # Anything taken from the box or its files would be the same on every box that was flashed from one image.
+        self._id = config.client_id or f"foveate{secrets.token_hex(8)}"
+        self._connection: Connection | None = None
+        self._root = config.topic
+        self._has_version_5: bool | None = None
+        self._may_listen = True
+        self._online_again_at: float | None = None
         self._stats: bytes | None = None
+        self._complaints: dict[str, str] = {}  # by topic
+        self._hang_ups: dict[str, tuple[int, float]] = {}  # by topic: on what size, and when
+
+    @property
+    def complaint(self) -> str:
+        return next(filter(None, self._complaints.values()), "")
 
     def offer_stats(self, body: bytes) -> None:
-        """From any thread. Only the newest is sent, and none is spooled."""
+        """Have this status sent next, from any thread. Only the newest is sent, and none is spooled."""
         self._stats = body
 
-    def send(self, messages: Sequence[Message]) -> None:
-        # A broker refuses a message that is too large by hanging up. Frames may go for that, but events never do.
-        wanted = [it for it in messages if it.is_event] if self._hang_ups >= _MOST_HANG_UPS else messages
-        client = None
+    def send(self, messages: Sequence[Message]) -> dict[str, Refusal]:
         try:
-            client = self._client or self._connect()
-            if stats := self._stats:
-                self._stats = None
-                client.publish(f"{self._config.topic}/stats", stats, retain=True)
-            self._await(client, [client.publish(self._topic(message), message.body, qos=1) for message in wanted])
-        except (OSError, RuntimeError) as error:  # paho raises the latter for a message that it could not send
-            self._hang_ups = self._hang_ups + 1 if client else 0
-            self._hang_up()
-            raise OutputError(f"{self._config.url.shown}: {self._refusal or _reason(error)}.") from error
-        self._hang_ups = 0
-        if len(wanted) < len(messages):
-            largest = max(len(message.body) for message in messages)
-            refusal = Refused(f"The broker hangs up on frames of up to {largest} bytes. Raise its limit on size.")
-            refusal.count = len(messages) - len(wanted)
-            raise refusal
+            self._connected().serve()
+            self._send_status()
+            answers = self._publish([(self._topic(message), message.body) for message in messages])
+        except OSError as error:
+            self.close()
+            reason = (error.strerror or str(error)).rstrip(".")
+            raise OutputError(f"{self._config.url.shown}: {reason}.") from error
+        return {
+            message.id: Refusal(self._refused(self._topic(message), answer))
+            for message, answer in zip(messages, answers, strict=True)
+            if answer
+        }
 
     def close(self) -> None:
-        """Without saying goodbye, so that the broker publishes the will, and "offline" comes by one way only."""
-        self._hang_up()
+        if self._connection:
+            self._connection.close()
+            self._connection = None
 
     def _topic(self, message: Message) -> str:
         return f"{self._config.topic}/{plain_name(message.camera)}/{'events' if message.is_event else 'frames'}"
 
-    def _connect(self) -> Client:
-        url, status = self._config.url, f"{self._config.topic}/status"
-        tls = tls_context(self._config)  # anew each time, which picks up a renewed certificate
-        self._client = client = Client(CallbackAPIVersion.VERSION2, self._id, reconnect_on_failure=False)
-        self._refusal, client.on_connect = "", self._on_connect
-        if url.user:
-            client.username_pw_set(url.user, url.password or None)
-        if tls:
-            client.tls_set_context(tls)
-        client.will_set(status, "offline", qos=1, retain=True)
-        server = urlsplit(url.without_login())
-        client.connect(server.hostname or "", server.port or (8883 if tls else 1883), _KEEPALIVE)
-        _serve_until(client, client.is_connected)
-        self._await(client, [client.publish(status, "online", qos=1, retain=True)])
-        return client
+    def _refused(self, topic: str, answer: str) -> str:
+        return f"{self._config.url.shown} refused {topic} ({answer}). Check its access list and its limits."
 
-    def _on_connect(self, client: Client, userdata: object, flags: object, reason: object, properties: object) -> None:
-        self._refusal = "" if client.is_connected() else f"it refused us ({reason})"
+    def _publish(self, messages: list[tuple[str, bytes]], retain: bool = False) -> list[str]:
+        """Why the broker refused each message, or "" if it did not. Some refuse by hanging up."""
+        if not any(self._would_hang_up(*message) for message in messages):
+            try:
+                return self._connected().publish(messages, retain)
+            except HungUp:
+                self.close()
+        return [self._publish_alone(topic, payload, retain) for topic, payload in messages]
 
-    def _await(self, client: Client, sent: Sequence[MQTTMessageInfo]) -> None:
-        _serve(client, 0)
-        for message in sent:
-            _serve_until(client, message.is_published)
+    def _publish_alone(self, topic: str, payload: bytes, retain: bool) -> str:
+        if not self._would_hang_up(topic, payload):
+            connection = self._connected()  # a broker that has gone fails here, and is not taken to have refused
+            try:
+                return connection.publish([(topic, payload)], retain)[0]
+            except HungUp:
+                self.close()
+                self._connected()
+                self._hang_ups[topic] = len(payload), time.monotonic()
+        return f"it hangs up on {self._hang_ups[topic][0]} bytes"
 
-    def _hang_up(self) -> None:
-        client, self._client = self._client, None
-        if client and (connection := client.socket()):
-            connection.close()
+    def _would_hang_up(self, topic: str, payload: bytes) -> bool:
+        """Whether it lately did on no more than this. Each hang-up marks us offline for a moment."""
+        size, moment = self._hang_ups.get(topic, (0, -math.inf))
+        return len(payload) >= size and time.monotonic() - moment < _REMEMBER_HANG_UP
 
+    def _send_status(self) -> None:
+        """Send any new stats, and say "online" again if another's will may have said otherwise."""
+        connection = self._connected()
+        is_due = time.monotonic() >= (self._online_again_at or math.inf)
+        if is_due or connection.heard == b"offline":
+            self._say_online(connection)
+        if is_due:
+            self._online_again_at = math.inf
+        if stats := self._stats:
+            self._stats = None
+            topic = f"{self._root}/stats"
+            self._complain(topic, *self._publish([(topic, stats)], retain=True))
 
-def _serve(client: Client, seconds: float) -> None:
-    """In place of paho's `loop`, which listens on a port for a moment, and fails once 1024 files are open."""
-    if not isinstance(connection := client.socket(), socket.socket):
-        raise ConnectionError(_LOST)
-    has_decrypted = isinstance(connection, ssl.SSLSocket) and connection.pending()
-    with selectors.DefaultSelector() as selector:
-        selector.register(connection, selectors.EVENT_READ | selectors.EVENT_WRITE * client.want_write())
-        selector.select(0 if has_decrypted else seconds)
-    if client.loop_read() or client.loop_write() or client.loop_misc():  # none of them blocks
-        raise ConnectionError(_LOST)
+    def _say_online(self, connection: Connection) -> None:
+        topic = f"{self._root}/status"
+        connection.heard = None
+        self._complain(topic, *connection.publish([(topic, b"online")], retain=True))
 
+    def _complain(self, topic: str, answer: str) -> None:
+        self._complaints[topic] = answer and self._refused(topic, answer)
 
-def _serve_until(client: Client, done: Callable[[], bool]) -> None:
-    end = time.monotonic() + _PATIENCE
-    while not done():
-        if time.monotonic() > end:
-            raise TimeoutError("it does not answer")
-        _serve(client, 0.2)
+    def _connected(self) -> Connection:
+        if self._connection is None:
+            self._root = status_root(self._config.url.without_login(), self._config.topic, self._state)
+            self._connection = self._open()
+            self._say_online(self._connection)
+            # An earlier process had another client id, so its will may still come. Listening is not always allowed.
+            self._online_again_at = self._online_again_at or time.monotonic() + _STALE_WILL
+            if self._may_listen:
+                self._may_listen = False  # and so it stays, with a broker that hangs up on subscribers
+                self._connection.listen(f"{self._root}/status")
+                self._may_listen = True
+        return self._connection
 
-
-def _reason(error: Exception) -> str:
-    return (getattr(error, "strerror", None) or str(error)).rstrip(".")
+    def _open(self) -> Connection:
+        will_topic = f"{self._root}/status"
+        try:
+            connection = Connection(self._config, self._id, will_topic, is_version_5=True)
+        except (WrongVersion, HungUp) as error:
+            if self._has_version_5 and isinstance(error, HungUp):  # it is restarting, and has not grown older
+                raise
+            connection = Connection(self._config, self._id, will_topic, is_version_5=False)
+            if self._has_version_5 is not False:
+                log.warning("%s has no MQTT 5, so it can't tell us if it discards a message.", self._config.url.shown)
+            self._has_version_5 = False
+        else:
+            self._has_version_5 = True
+        return connection

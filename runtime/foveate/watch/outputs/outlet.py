@@ -6,6 +6,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from foveate.errors import FoveateError
@@ -14,20 +15,37 @@ from foveate.watch.status import OutputStatus
 Item = TypeVar("Item")
 Written = TypeVar("Written", contravariant=True)
 
-_MOST_PRECIOUS = 10_000
+MOST_EVENTS = 100_000  # that may wait in memory for one output
+TOO_SLOW = "It is too slow."
+CLOSED = "It was closed."
+
 _COMPLAIN_EVERY = 60.0  # seconds
 
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class Drops:
+    """What an output has dropped since the process started. It outlasts a reload."""
+
+    count: int = 0
+    events: int = 0  # of those, the events that are gone for good
+    reason: str = ""
 
 
 class Output(ABC):
     """What any output has: a thread, and a count and a log of what went wrong."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.error, self.dropped = name, "", 0
+        self.name = name
+        self.error = ""
+        self.drops = Drops()
         self.thread = threading.Thread(target=self._work, name=f"foveate-{name}", daemon=True)
-        self._wake, self._closing, self._turn = threading.Event(), threading.Event(), threading.Lock()
-        self._why_dropped, self._told_dropped, self._told_at = "", 0, -math.inf
+        self._wake = threading.Event()
+        self._closing = threading.Event()
+        self._turn = threading.RLock()
+        self._told_count = 0
+        self._told_at = -math.inf
 
     @property
     @abstractmethod
@@ -38,28 +56,40 @@ class Output(ABC):
 
     @abstractmethod
     def abandon(self) -> None:
-        """After `close`, when there is no more time."""
+        """Give up what is left, when there is no more time after `close`."""
 
     def status(self) -> OutputStatus:
-        return OutputStatus(self.error, self.waiting, self.dropped)
+        return OutputStatus(self.error, self.waiting, self.drops.count)
 
-    def drop(self, count: int, reason: str) -> None:
+    def has_caught_up(self) -> bool:
+        """Whether it has done all that it can for now."""
+        return bool(self.error) or not self.waiting
+
+    def is_crowded(self) -> bool:
+        """Whether a source that can wait, as a file can, should."""
+        return False
+
+    def drop(self, count: int, reason: str, events: int = 0) -> None:
+        """Record that `count` items were dropped, of which `events` were events."""
         if count:
             with self._turn:
-                self.dropped, self._why_dropped = self.dropped + count, reason
+                self.drops.count += count
+                self.drops.events += events
+                self.drops.reason = reason
 
     def wake(self) -> None:
         self._wake.set()
 
     def tick(self) -> None:
-        """From the main loop, each second. The thread has no timer of its own, and may be too stuck to complain."""
+        """Wake the thread and log any drops. The main loop calls it each second, since the thread may be stuck."""
         self.wake()
-        if self.dropped > self._told_dropped and time.monotonic() - self._told_at > _COMPLAIN_EVERY:
-            self._told_dropped, self._told_at = self.dropped, time.monotonic()
-            log.warning("The %s output has dropped %d so far. %s", self.name, self.dropped, self._why_dropped)
+        if self.drops.count > self._told_count and time.monotonic() - self._told_at > _COMPLAIN_EVERY:
+            self._told_count = self.drops.count
+            self._told_at = time.monotonic()
+            log.warning("The %s output has dropped %d so far. %s", self.name, self.drops.count, self.drops.reason)
 
     def close(self) -> None:
-        """The thread ends when it has done what it can."""
+        """Have the thread end when it has done what it can."""
         self._closing.set()
         self.wake()
 
@@ -91,33 +121,40 @@ class Outlet(Output, Generic[Item]):
 
     def __init__(self, name: str, writer: Writer[Item], room: int) -> None:
         super().__init__(name)
-        self._writer, self._room = writer, room
+        self._writer = writer
+        self._room = room
         self._queue: list[tuple[Item, bool]] = []
-        self._in_hand = 0
+        self._in_hand: list[tuple[Item, bool]] = []
 
     @property
     def waiting(self) -> int:
         with self._turn:
-            return len(self._queue) + self._in_hand
+            return len(self._queue) + len(self._in_hand)
 
     def is_crowded(self) -> bool:
-        """Whether those who can wait, as a file can, should. Waiting is no help to an output that fails."""
+        # Waiting is no help to an output that fails.
         return 2 * len(self._queue) >= self._room and not self.error
 
     def put(self, item: Item, precious: bool = False) -> bool:
+        """Queue an item. Returns whether it fitted."""
         with self._turn:
-            fits = len(self._queue) < self._room + _MOST_PRECIOUS * precious
+            fits = len(self._queue) < self._room + MOST_EVENTS * precious
             if fits:
                 self._queue.append((item, precious))
-        self.drop(not fits, self.error or "It is too slow.")
+        if not fits:
+            self._give_up([(item, precious)], self.error or TOO_SLOW)
         if not self.error:  # or else it is tried at the next tick
             self.wake()
         return fits
 
     def abandon(self) -> None:
         with self._turn:
-            count, self._queue, self._in_hand = len(self._queue) + self._in_hand, [], 0
-        self.drop(count, "It was closed.")
+            self._give_up(self._in_hand + self._queue, CLOSED)
+            self._in_hand = []
+            self._queue = []
+
+    def _give_up(self, items: list[tuple[Item, bool]], reason: str) -> None:
+        self.drop(len(items), reason)
 
     def _work(self) -> None:
         is_last = False
@@ -132,8 +169,10 @@ class Outlet(Output, Generic[Item]):
 
     def _write_queue(self) -> None:
         with self._turn:
-            batch, self._queue, self._in_hand = self._queue, [], len(self._queue)
-        failed, untidy = batch, None
+            self._in_hand = batch = self._queue
+            self._queue = []
+        failed = batch
+        untidy = None
         try:
             self._writer.tidy()  # first, since it may make room
         except Exception as error:  # a file that can't be rotated can still be written
@@ -145,7 +184,9 @@ class Outlet(Output, Generic[Item]):
             failed = []
         except Exception as error:  # of any kind: a dead thread would take the output with it for good
             self._note(error)
-        again = [(item, precious) for item, precious in failed if precious][:_MOST_PRECIOUS]
+        again = [(item, precious) for item, precious in failed if precious]
         with self._turn:
-            self._queue, self._in_hand = again + self._queue, 0
-        self.drop(len(failed) - len(again), self.error)
+            self._queue = again[:MOST_EVENTS] + self._queue
+            self._in_hand = []
+            self._give_up([(item, precious) for item, precious in failed if not precious], self.error)
+            self._give_up(again[MOST_EVENTS:], self.error)

@@ -1,20 +1,22 @@
 """Annotated video and snapshots. They are drawn on the output's thread, and only if they are kept."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
 from foveate.arrays import Image, Size
+from foveate.errors import OutputError
 from foveate.pipelines import size_of
 from foveate.sinks.annotated import save_picture
 from foveate.sinks.video import VideoWriter
-from foveate.sources.frame import Frame
-from foveate.watch.output_config import FolderConfig
+from foveate.sources.frame import Frame, true_shape
+from foveate.watch.outputs.disk import NEARLY_FULL
+from foveate.watch.outputs.names import plain_name, stamped
 from foveate.watch.outputs.outlet import Item
-from foveate.watch.outputs.retention import Retention, plain_name, stamped
+from foveate.watch.outputs.retention import KeepAll
 
 _LONGEST_CLIP = 600.0  # seconds
 _LONGEST_PAUSE = 30.0  # seconds without a frame, after which a clip is finished
@@ -29,18 +31,19 @@ class View(NamedTuple):
 
 
 class Snapshots:
-    def __init__(self, config: FolderConfig, cameras: Iterable[str]) -> None:
-        self._folder, self._kept = config.folder, Retention(config, config.folder, ".jpg", map(plain_name, cameras))
+    def __init__(self, kept: KeepAll) -> None:
+        self._kept = kept
 
     def new_path(self, camera: str) -> Path:
-        return stamped(self._folder, plain_name(camera), ".jpg")
+        return stamped(self._kept.series.folder, plain_name(camera), ".jpg")
 
     def write(self, items: Sequence[tuple[Path, View]]) -> None:
         _each(self._save, items)
 
     def _save(self, item: tuple[Path, View]) -> None:
         path, view = item
-        save_picture(path, view.draw())
+        _require_room(self._kept)
+        save_picture(path, true_shape(view.draw(), view.frame.pixel_aspect))
         self._kept.add(path)
 
     def tidy(self) -> None:
@@ -55,23 +58,30 @@ class _Clip:
     path: Path
     writer: VideoWriter
     size: Size
+    pixel_aspect: Fraction
     start: float  # its first frame's moment
     written: float = 0.0  # when a frame was last added
+
+    def suits(self, view: View) -> bool:
+        """Whether the view can be its next frame."""
+        has_same_shape = (self.size, self.pixel_aspect) == (size_of(view.frame.image), view.frame.pixel_aspect)
+        return has_same_shape and 0 <= view.moment - self.start < _LONGEST_CLIP
 
 
 class Clips:
     """A series of MP4 files for each camera."""
 
-    def __init__(self, config: FolderConfig, cameras: Iterable[str]) -> None:
-        self._folder, self._kept = config.folder, Retention(config, config.folder, ".mp4", map(plain_name, cameras))
+    def __init__(self, kept: KeepAll) -> None:
+        self._kept = kept
         self._clips: dict[str, _Clip] = {}
 
     def write(self, views: Sequence[View]) -> None:
         _each(self._add, views)
 
     def _add(self, view: View) -> None:
+        _require_room(self._kept)
         clip = self._clips.get(view.camera)
-        if clip and (clip.size != size_of(view.frame.image) or not 0 <= view.moment - clip.start < _LONGEST_CLIP):
+        if clip and not clip.suits(view):
             self._finish(view.camera)
         clip = self._clips.get(view.camera) or self._begin(view)
         try:
@@ -83,7 +93,7 @@ class Clips:
 
     def tidy(self) -> None:
         self._kept.prune()
-        share = self._kept.part_bytes / max(len(self._clips), 1)
+        share = self._kept.part_bytes() / max(len(self._clips), 1)
         for camera, clip in list(self._clips.items()):
             if time.monotonic() - clip.written > _LONGEST_PAUSE or _bytes(clip.path) > share:
                 self._finish(camera)
@@ -93,9 +103,11 @@ class Clips:
             self._finish(camera)
 
     def _begin(self, view: View) -> _Clip:
-        path, frame = stamped(self._folder, plain_name(view.camera), ".mp4"), view.frame
-        writer = VideoWriter(path, size_of(frame.image), frame.rate or _LIVE_RATE, frame.pixel_aspect)
-        return self._clips.setdefault(view.camera, _Clip(path, writer, size_of(frame.image), view.moment))
+        path = stamped(self._kept.series.folder, plain_name(view.camera), ".mp4")
+        frame = view.frame
+        size = size_of(frame.image)
+        writer = VideoWriter(path, size, frame.rate or _LIVE_RATE, frame.pixel_aspect)
+        return self._clips.setdefault(view.camera, _Clip(path, writer, size, frame.pixel_aspect, view.moment))
 
     def _finish(self, camera: str) -> None:
         clip = self._clips.pop(camera)
@@ -106,6 +118,11 @@ class Clips:
                 self._kept.add(clip.path)
             else:  # a full disk would collect one each second
                 clip.path.unlink(missing_ok=True)
+
+
+def _require_room(kept: KeepAll) -> None:
+    if not kept.disk.fits_pictures():
+        raise OutputError(f"Can't write in {kept.series.folder}. {NEARLY_FULL}")
 
 
 def _each(write: Callable[[Item], None], items: Sequence[Item]) -> None:

@@ -11,12 +11,23 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, OpenerDirector, Re
 from foveate.errors import OutputError
 from foveate.version import __version__
 from foveate.watch.output_config import WebhookConfig
-from foveate.watch.outputs.courier import Refused, tls_context
-from foveate.watch.store import Message
+from foveate.watch.outputs.courier import Refusal
+from foveate.watch.outputs.tls import tls_context
+from foveate.watch.state_file import Message
 
 _TIMEOUT = 10.0  # seconds
-# These are about the message. Any other failure, a wrong token or path included, can be mended while it waits.
-_FINAL = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
+_ABOUT_THE_MESSAGE = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
+# These and redirects say nothing against the message. Any other answer, such as 409 or 500, may mean either.
+_ABOUT_THE_SERVER = (
+    HTTPStatus.UNAUTHORIZED,
+    HTTPStatus.METHOD_NOT_ALLOWED,
+    HTTPStatus.PROXY_AUTHENTICATION_REQUIRED,
+    HTTPStatus.REQUEST_TIMEOUT,
+    HTTPStatus.TOO_MANY_REQUESTS,
+    HTTPStatus.BAD_GATEWAY,
+    HTTPStatus.SERVICE_UNAVAILABLE,
+    HTTPStatus.GATEWAY_TIMEOUT,
+)
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -28,6 +39,7 @@ class _NoRedirects(HTTPRedirectHandler):
 
 class Webhook:
     batch_size = 1
+    complaint = ""
 
     def __init__(self, config: WebhookConfig) -> None:
         url = config.url
@@ -40,22 +52,26 @@ class Webhook:
             self._headers["Authorization"] = f"Basic {b64encode(f'{url.user}:{url.password}'.encode()).decode()}"
         self._headers |= config.headers
 
-    def send(self, messages: Sequence[Message]) -> None:
-        for message in messages:
-            request = Request(self._url, message.body, self._headers | {"Idempotency-Key": message.id})
-            try:
-                self._opener = self._opener or self._open()
-                self._opener.open(request, timeout=_TIMEOUT).close()
-            except HTTPError as error:
-                error.close()
-                raise (Refused if error.code in _FINAL else OutputError)(
-                    f"{self._host} answered {error.code}."
-                ) from None
-            except HTTPException:
-                raise OutputError(f"{self._host} does not answer in HTTP.") from None
-            except OSError as error:
-                self._opener = None  # a new one picks up a renewed certificate
-                raise OutputError(f"{self._host}: {getattr(error, 'reason', error)}.") from None
+    def send(self, messages: Sequence[Message]) -> dict[str, Refusal]:
+        return {message.id: refusal for message in messages if (refusal := self._post(message))}
+
+    def _post(self, message: Message) -> Refusal | None:
+        request = Request(self._url, message.body, self._headers | {"Idempotency-Key": message.id})
+        try:
+            self._opener = self._opener or self._open()
+            self._opener.open(request, timeout=_TIMEOUT).close()
+        except HTTPError as error:
+            error.close()
+            answer = f"{self._host} answered {error.code}."
+            if error.code < HTTPStatus.BAD_REQUEST or error.code in _ABOUT_THE_SERVER:
+                raise OutputError(answer) from None
+            return Refusal(answer, is_certain=error.code in _ABOUT_THE_MESSAGE)
+        except HTTPException:
+            raise OutputError(f"{self._host} does not answer in HTTP.") from None
+        except OSError as error:
+            self._opener = None  # a new one picks up a renewed certificate
+            raise OutputError(f"{self._host}: {getattr(error, 'reason', error)}.") from None
+        return None
 
     def close(self) -> None:
         """No connection is kept."""

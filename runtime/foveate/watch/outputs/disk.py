@@ -1,0 +1,76 @@
+"""Keeping room on a disk for the state and for events, at the cost of old pictures and frames' records."""
+
+import logging
+import shutil
+import threading
+from pathlib import Path
+from typing import Protocol
+
+NEARLY_FULL = "Its disk is nearly full, and the rest is kept for totals and events."
+
+_RESERVE = 64e6  # bytes
+_LARGEST_RESERVE = 0.25  # of a small disk
+
+log = logging.getLogger(__name__)
+
+
+class Expendable(Protocol):
+    """Files that can make way."""
+
+    def oldest_expendable(self) -> float | None:
+        """The monotonic time of the oldest that can, if there is one."""
+
+    def expend(self) -> None:
+        """Free the room of that one."""
+
+
+class Disk:
+    """The file system that holds `folder`. Outputs that share it share one of these, and hold `turn` to delete."""
+
+    def __init__(self, folder: Path) -> None:
+        self.users: list[Expendable] = []
+        self.turn = threading.RLock()
+        self._folder = folder
+        self._has_warned = False
+
+    def spare(self) -> tuple[float, float]:
+        """The free bytes beyond the reserve, which may be negative, and the reserve."""
+        existing = next(folder for folder in (self._folder, *self._folder.parents) if folder.exists())
+        total, _, free = shutil.disk_usage(existing)
+        reserve = min(_RESERVE, _LARGEST_RESERVE * total)  # so none where a file system reports no size
+        return free - reserve, reserve
+
+    def fits_pictures(self) -> bool:
+        spare, reserve = self.spare()
+        return spare >= -reserve / 4
+
+    def fits_frames(self) -> bool:
+        spare, reserve = self.spare()
+        return spare >= -reserve / 2
+
+    def part_bytes(self, wanted: float) -> float:
+        """How large an output's open files may grow. They can't make way, so on a tight disk they are kept small."""
+        spare, reserve = self.spare()
+        return wanted if spare > reserve or not reserve else min(wanted, reserve / 4)
+
+    def make_room(self) -> None:
+        """Have the oldest files of all its users make way, until the reserve is free."""
+        with self.turn:
+            while self.spare()[0] < 0:
+                times = {user: time for user in self.users if (time := user.oldest_expendable()) is not None}
+                if not times:
+                    return
+                if not self._has_warned:
+                    self._has_warned = True
+                    log.warning("The disk of %s is nearly full, so the oldest pictures and frames go.", self._folder)
+                min(times, key=times.__getitem__).expend()
+
+
+class Disks:
+    """Gives folders on one file system the same `Disk`."""
+
+    def __init__(self) -> None:
+        self._by_device: dict[int, Disk] = {}
+
+    def of(self, folder: Path) -> Disk:
+        return self._by_device.setdefault(folder.stat().st_dev, Disk(folder))

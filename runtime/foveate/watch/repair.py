@@ -1,0 +1,99 @@
+"""Making a sound state file from all that can be read of a damaged one."""
+
+import json
+import logging
+import shutil
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from foveate.files import writing
+from foveate.watch import state_file
+from foveate.watch.state_file import NAME, DamagedState, Message
+from foveate.watch.store import Store
+
+_UNREADABLE = (sqlite3.Error, UnicodeDecodeError)
+_LONGEST_SKIP = 2**40  # rows
+
+log = logging.getLogger(__name__)
+
+
+def repair_state(folder: Path) -> None:
+    """Replace a damaged state file, keep it in a folder beside the new one, and log what was recovered."""
+    try:
+        state_file.check(folder)
+    except DamagedState:
+        with closing(state_file.lock(folder)), writing(f"the state folder {folder}"):
+            _replace(folder)
+    else:
+        log.info("The state in %s is not damaged.", folder)
+
+
+def _replace(folder: Path) -> None:
+    totals = _totals(folder / NAME)
+    messages = _messages(folder / NAME)
+    kept = next(path for number in count(1) if not (path := folder / f"damaged-{number}").exists())
+    with TemporaryDirectory(dir=folder) as draft:
+        with closing(Store(Path(draft))) as store:
+            store.save(totals, messages, {})
+        kept.mkdir()
+        shutil.copy(folder / NAME, kept)  # and not moved: a state file must be there at every moment
+        for side_file in folder.glob(f"{NAME}-*"):
+            side_file.rename(kept / side_file.name)
+        Path(draft, NAME).replace(folder / NAME)
+    log.warning(
+        "Recovered %d unsent messages, and the totals of %s. Any other camera starts at zero. The old file is in %s.",
+        sum(map(len, messages.values())),
+        ", ".join(totals) or "no camera",
+        kept,
+    )
+
+
+def _totals(path: Path) -> dict[str, Any]:
+    totals = {}
+    for _, camera, text, *backup in _rows(path, "totals"):
+        if backup and (restored := state_file.from_backup(backup[0])):
+            camera, text = restored
+        if state_file.are_totals(camera, text):
+            totals[camera] = json.loads(text)
+        else:
+            log.warning("The totals of %r can't be recovered.", camera)
+    return totals
+
+
+def _messages(path: Path) -> dict[str, list[Message]]:
+    messages = defaultdict(list)
+    for _, number, destination, camera, is_event, message_id, body, *checksum in _rows(path, "spool"):
+        if state_file.is_message(destination, camera, is_event, message_id, body, *checksum):
+            messages[destination].append(Message(camera, is_event, message_id, body))
+        else:
+            log.warning("The unsent message number %s can't be recovered.", number)
+    return messages
+
+
+def _rows(path: Path, table: str) -> Iterator[tuple[Any, ...]]:
+    """Each row that can be read, after its rowid. Those on a damaged page are stepped over."""
+    with closing(sqlite3.connect(path)) as database:
+        database.text_factory = lambda text: text.decode(errors="replace")
+        with suppress(*_UNREADABLE):
+            database.execute("PRAGMA writable_schema = ON")  # which has SQLite read a file that is cut short
+        last = 0
+        skip = 0
+        while skip < _LONGEST_SKIP:
+            try:
+                query = f"SELECT rowid, * FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 1"
+                row = database.execute(query, [last + skip]).fetchone()
+            except _UNREADABLE:
+                skip += 1 + skip // 100
+                continue
+            if row is None:
+                return
+            yield row
+            last = max(row[0], last + skip + 1)
+            skip = 0
+    log.warning("The end of the table %s can't be read.", table)
