@@ -20,7 +20,7 @@ services:
     command: [watch, --config, /etc/foveate/cameras.yaml, --host, 0.0.0.0, --port, "8000", --no-auth, --allow-host, foveate]
     ports: ["127.0.0.1:8000:8000"]
     volumes:
-      - ./compose/cameras.yaml:/etc/foveate/cameras.yaml:ro
+      - ./compose:/etc/foveate:ro  # the folder, since a mounted file goes stale when an editor replaces it
       - cache:/var/cache/foveate
       - state:/var/lib/foveate
     depends_on: [broker, camera]

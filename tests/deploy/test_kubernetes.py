@@ -10,7 +10,7 @@ import yaml
 
 from deploy.containers import DEPLOY, TOKEN, Logged, client_of, cluster_program, output_of
 from foveate.demo.bundled import bundled_model
-from support.servers import free_port, program
+from support.servers import free_port, program, wait_for
 
 MANIFESTS = DEPLOY / "kubernetes"
 
@@ -33,8 +33,8 @@ WORKLOADS = {"serve": manifest("serve", "Deployment"), "watch": manifest("watch"
 
 
 @pytest.fixture(scope="module")
-def dry_run(tmp_path_factory):
-    """dry_run(YAML) -> what kubectl made of it."""
+def kubectl(tmp_path_factory):
+    """kubectl(*arguments, text=None) -> its outcome, against a new API server."""
     folder, (store, peers, port) = tmp_path_factory.mktemp("cluster"), (free_port() for _ in range(3))
     key, certificate, tokens = folder / "key.pem", folder / "certificate.pem", folder / "tokens.csv"
     request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
@@ -77,9 +77,15 @@ def dry_run(tmp_path_factory):
         kubectl("create", "serviceaccount", "default", "--namespace=foveate").check_returncode()
         runtime = "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: nvidia}, handler: nvidia}"
         kubectl("apply", "-f-", text=f"---\n{runtime}").check_returncode()
-        yield lambda text: kubectl(
-            "apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f-", text=text
-        )
+        yield kubectl
+
+
+@pytest.fixture
+def dry_run(kubectl):
+    """dry_run(YAML) -> what kubectl made of it."""
+    return lambda text: kubectl(
+        "apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f-", text=text
+    )
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
@@ -102,6 +108,21 @@ def test_the_api_server_refuses_a_spoilt_pod(dry_run, right, wrong, complaint):
     done = dry_run(yaml.safe_dump(pod_of(WORKLOADS["watch"])).replace(right, wrong))
     assert done.returncode
     assert complaint in done.stderr
+
+
+def test_the_replicas_change_only_together_with_the_shards(kubectl, dry_run, request):
+    path = MANIFESTS / "watch.yaml"
+    kubectl("apply", "-f", path).check_returncode()
+    request.addfinalizer(lambda: kubectl("delete", "-f", path).check_returncode())
+
+    def scale(count):
+        return kubectl("scale", "--namespace=foveate", "statefulset/watch", f"--replicas={count}", "--dry-run=server")
+
+    wait_for(lambda: "together" in scale(2).stderr)  # a policy takes a moment to come into force
+    assert scale(0).returncode == 0
+    fewer = path.read_text().replace("replicas: 3", "replicas: 2")
+    assert "together" in dry_run(fewer).stderr
+    assert dry_run(fewer.replace("$(REPLICA)/3", "$(REPLICA)/2")).returncode == 0
 
 
 @pytest.fixture
