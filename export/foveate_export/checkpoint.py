@@ -6,9 +6,9 @@ those only to make blank instances: a model's constructor evaluates text from it
 
 import pickle
 import types
-import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,41 +17,41 @@ from torch import nn
 from torchvision import transforms
 
 from foveate.errors import ExportError
+from foveate_export.pickles import pickled_names, require_intact
+from foveate_export.stand_ins import Blank, Unused, dill_type, narrow_getattr, narrow_method
 
 Locate = Callable[[str], type | None]  # a family's class for a pickled name, if that name is on its allow-list
 
 _TRANSFORMS = ("Compose", "Resize", "CenterCrop", "ToTensor", "Normalize")
-_METHODS = ("forward", "forward_fuse")
 _UNSAFE = (nn.RNNBase, nn.ParameterDict)  # they fetch attributes by names that the file chooses
 # Training state that an export doesn't need: settings, paths, losses and metrics.
 _UNUSED = (
     "argparse.Namespace",
     "numpy.",
+    "omegaconf.",
     "pathlib.",
     "ultralytics.utils.IterableSimpleNamespace",
     "ultralytics.utils.loss.",
     "ultralytics.utils.tal.",
-    "ultralytics.yolo.utils.IterableSimpleNamespace",
+    "ultralytics.yolo.utils.",
+    "ultralytics.yolo.v8.",
 )
-
-
-def pickled_names(path: Path) -> list[str]:
-    """The classes and functions that a checkpoint names, beyond tensors and plain containers. Nothing is loaded."""
-    try:
-        return sorted(torch.serialization.get_unsafe_globals_in_checkpoint(path))
-    except OSError as error:
-        raise ExportError(f"Can't read {path}: {error.strerror}.") from error
-    except Exception as error:  # a pickle can fail in any way
-        raise ExportError(
-            f"{path} is not a PyTorch checkpoint, or it is cut short. Use the .pt file that training saved. "
-            "One from before torch 1.6, or with another pickle protocol, must be saved again by a plain torch.save."
-        ) from error
+# Ultralytics' first releases kept their settings in omegaconf's classes, which name the others.
+_OMEGACONF = ("builtins.dict", "builtins.int", "builtins.list", "collections.defaultdict", "typing.Any")
+_REAL_IF_TRUSTED = ("builtins", "collections", "numpy", "typing")
+_CALLS = {
+    "builtins.getattr": narrow_getattr,
+    "dill._dill._load_type": dill_type,
+    "torchvision.transforms.functional.InterpolationMode": transforms.InterpolationMode,
+}
 
 
 def load_checkpoint(path: Path, locate: Locate, trust: bool) -> tuple[Any, dict[str, Any]]:
     """The model in FP32 and eval mode, with its averaged weights if it has them; and the whole checkpoint."""
-    names = pickled_names(path)
+    names = pickled_names(path, trust)
     allowed = {name: found for name in names if (found := _common(name) or locate(name))}
+    if any(name.startswith("omegaconf.") for name in names):
+        allowed |= dict.fromkeys(_OMEGACONF, Unused)
     refused = [name for name in names if name not in allowed]
     if refused and not trust:
         raise ExportError(
@@ -59,7 +59,7 @@ def load_checkpoint(path: Path, locate: Locate, trust: bool) -> tuple[Any, dict[
             "If you trust the file, pass --trust."
         )
     with _loading(path):
-        _require_intact(path)
+        require_intact(path)
         checkpoint = _load_trusted(path, allowed) if trust else _load_restricted(path, allowed)
         if not isinstance(checkpoint, dict):
             checkpoint = {"model": checkpoint}
@@ -80,14 +80,15 @@ def load_tensors(path: Path) -> Any:
         with _loading(path):
             return load_file(path)
     names = pickled_names(path)
-    if code := [name for name in names if not name.startswith(_UNUSED)]:
+    allowed = {name: found for name in names if (found := _common(name)) in (Unused, dill_type)}
+    if code := [name for name in names if name not in allowed]:
         raise ExportError(
             f"{path} holds code ({', '.join(code[:3])}), not only weights. "
             "Save it with torch.save(model.state_dict(), PATH)."
         )
     with _loading(path):
-        _require_intact(path)
-        return _load_restricted(path, dict.fromkeys(names, _Unused))
+        require_intact(path)
+        return _load_restricted(path, allowed)
 
 
 @contextmanager
@@ -99,49 +100,13 @@ def _loading(path: Path) -> Iterator[None]:
         raise ExportError(f"Can't load {path}: {cause}") from error
 
 
-def _require_intact(path: Path) -> None:
-    """torch writes checksums, unless it is told not to, but never reads them. It would export damaged weights."""
-    with zipfile.ZipFile(path) as archive:
-        if any(member.CRC for member in archive.infolist()) and (damaged := archive.testzip()):
-            raise zipfile.BadZipFile(f"it is damaged, in {damaged}. Copy it again.")
-
-
-class _Unused:
-    def __init__(self, *arguments: object) -> None:
-        pass
-
-    def __setstate__(self, state: object) -> None:
-        pass
-
-
-class _Blank:
-    """Stands for the class `real`. Calling it makes an instance of that class, without its constructor."""
-
-    real: type
-
-    def __new__(cls, *arguments: object) -> Any:
-        return object.__new__(cls.real)
-
-
-def _narrow_getattr(owner: Any, name: str) -> Any:
-    """Pickle stores methods and enum members as calls to getattr."""
-    if isinstance(owner, type) and issubclass(owner, _Blank):
-        owner = owner.real
-    is_layer = issubclass(owner if isinstance(owner, type) else type(owner), nn.Module)
-    if (is_layer and name in _METHODS) or (owner is transforms.InterpolationMode and name in owner.__members__):
-        return getattr(owner, name)
-    raise pickle.UnpicklingError(f"it asks for the attribute {name!r}. If you trust the file, pass --trust.")
-
-
 def _common(name: str) -> Any:
     """What any family's checkpoint may name."""
     module, _, member = name.rpartition(".")
-    if name == "builtins.getattr":
-        return _narrow_getattr
+    if name in _CALLS:
+        return _CALLS[name]
     if name.startswith(_UNUSED):
-        return _Unused
-    if name == "torchvision.transforms.functional.InterpolationMode":
-        return transforms.InterpolationMode
+        return Unused
     if module == "torchvision.transforms.transforms" and member in _TRANSFORMS:
         return getattr(transforms, member)
     found = layer_class(nn, member) if module.startswith("torch.nn.modules.") else None
@@ -154,14 +119,14 @@ def layer_class(module: types.ModuleType, member: str) -> type | None:
 
 
 def _load_restricted(path: Path, allowed: dict[str, Any]) -> Any:
-    entries: list[Any] = []
+    # torch calls, and fills in instances of, only what is listed. So what our stand-ins hand out is listed too, under
+    # names that no pickle can spell.
+    entries: list[Any] = [(narrow_method, "\nmethod")]
     for name, found in allowed.items():
-        if found in (_narrow_getattr, _Unused, transforms.InterpolationMode):
+        if found is Unused or name in _CALLS:
             entries.append((found, name))
         else:
-            # torch fills in only instances of listed classes, so list the real one too, under a name that no
-            # pickle can spell.
-            entries += [(type(found.__name__, (_Blank,), {"real": found}), name), (found, f"\n{name}")]
+            entries += [(type(found.__name__, (Blank,), {"real": found}), name), (found, f"\n{name}")]
     with torch.serialization.safe_globals(entries):
         return torch.load(path, map_location="cpu", weights_only=True)
 
@@ -170,8 +135,9 @@ def _load_trusted(path: Path, allowed: dict[str, Any]) -> Any:
     class Unpickler(pickle.Unpickler):
         def find_class(self, module: str, member: str) -> Any:
             found = allowed.get(f"{module}.{member}")
-            # Custom layers may hold real numpy arrays.
-            return super().find_class(module, member) if found is None or module.startswith("numpy") else found
+            # Custom layers may hold real numpy arrays and containers, and any type that dill can name.
+            real = module.startswith(_REAL_IF_TRUSTED) or (found is dill_type and find_spec("dill"))
+            return super().find_class(module, member) if found is None or real else found
 
     reader = types.ModuleType("pickle")
     vars(reader).update(vars(pickle), Unpickler=Unpickler)

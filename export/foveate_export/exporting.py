@@ -13,6 +13,7 @@ from foveate.arrays import Size
 from foveate.errors import ExportError, OptionError
 from foveate.files import refuse_replacing, require_writable, save
 from foveate.graph.specialise import specialise
+from foveate.masking import refuse_addresses
 from foveate.sources.probes import check_pictures
 from foveate.sources.reading import Source as Pictures
 from foveate.spec import ModelSpec
@@ -29,6 +30,7 @@ log = logging.getLogger("foveate.export")
 
 def export(module: nn.Module, spec: ModelSpec, path: AnyPath, *, check: Pictures | None = None) -> Report:
     """Export a module that takes a float NCHW batch and returns outputs in the spec's layout."""
+    refuse_addresses(path=path, check=check)
     return export_source(module_source(module, spec), _destination(path), check)
 
 
@@ -45,6 +47,7 @@ def export_checkpoint(
     check: Pictures | None = None,
 ) -> Report:
     """Export a YOLO checkpoint, or a model named as "timm:resnet18". The arguments are those of `foveate export`."""
+    refuse_addresses(path=path, repo=repo, weights=weights, check=check)
     destination = _destination(path, checkpoint, weights)
     source = open_source(os.fspath(checkpoint), imgsz, head, _optional(repo), _optional(weights), trust)
     if names is not None:

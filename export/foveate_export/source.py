@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import PIL.Image
 import torch
 from torch import Tensor, nn
@@ -38,4 +37,4 @@ def pillow_picture(image: Image) -> PIL.Image.Image:
 
 def rgb_planes(image: Image) -> Tensor:
     """BGR bytes -> (3, height, width) RGB from 0 to 1."""
-    return torch.from_numpy(np.ascontiguousarray(image[..., ::-1])).permute(2, 0, 1) / 255
+    return torch.from_numpy(image[..., ::-1].copy()).permute(2, 0, 1) / 255

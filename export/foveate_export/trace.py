@@ -40,7 +40,7 @@ def trace(source: Source) -> bytes:
         try:
             torch.onnx.export(
                 _Outputs(source.deployed, spec).eval(),
-                (torch.zeros(1, 3, *spec.imgsz),),
+                (torch.zeros(1, spec.preprocessing.planes, *spec.imgsz),),
                 buffer,  # type: ignore[arg-type]  # the tracing exporter takes file objects
                 input_names=["images"],
                 output_names=list(axes)[1:],
@@ -61,7 +61,7 @@ def trace(source: Source) -> bytes:
 
 def _takes_other_sizes(source: Source, model: onnx.ModelProto) -> bool:
     """A vision transformer, or a network that flattens its maps, works only at the size that it was traced at."""
-    shape = 1, 3, *(side + 32 for side in source.spec.imgsz)
+    shape = 1, source.spec.preprocessing.planes, *(side + 32 for side in source.spec.imgsz)
     try:
         [actual] = probe(model, shape).values()
         with torch.no_grad():

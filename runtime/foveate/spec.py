@@ -33,7 +33,7 @@ Layout = Literal["yolov5", "yolov8", "nms-free", "probabilities", "logits"]
 Resize = Literal["letterbox", "resize-crop", "stretch", "short-edge", "crop-resize"]
 Rounding = Literal["nearest", "down"]
 Filter = Literal["bilinear", "bicubic"]
-Channels = Literal["rgb", "bgr"]
+Channels = Literal["rgb", "bgr", "grey"]  # grey is one plane, to which a picture is turned before it is resized
 
 CLASSIFIER_LAYOUTS = ("probabilities", "logits")
 _RESIZES: dict[Task, tuple[Resize, ...]] = {
@@ -45,7 +45,10 @@ _RESIZES: dict[Task, tuple[Resize, ...]] = {
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """How a picture becomes the network's input. `mean` and `std` apply to 0-1 values in `channels` order."""
+    """How a picture becomes the network's input.
+
+    `mean` and `std` apply to 0-1 values in `channels` order. For grey, each is one value, or the same one three times.
+    """
 
     resize: Resize = "letterbox"
     crop_fraction: float = 1.0  # resize-crop and stretch: the share of the resized edge that the crop keeps
@@ -61,12 +64,25 @@ class Preprocessing:
         _require_choice("channels", self.channels, Channels)
         _require_choice("crop_rounding", self.crop_rounding, Rounding)
         _require(0 < self.crop_fraction <= 1, f"crop_fraction must be above 0 and at most 1, not {self.crop_fraction}")
-        _require(len(self.mean) == len(self.std) == 3 and min(self.std) > 0, "mean and std need 3 values, std above 0")
+        if self.channels == "grey":
+            _require(len(set(self.mean)) == len(set(self.std)) == 1, "for grey, mean and std each have one value")
+        else:
+            _require(len(self.mean) == len(self.std) == 3, "mean and std need 3 values")
+        _require(min(self.std) > 0, "std must be above 0")
         _require(all(map(math.isfinite, (*self.mean, *self.std))), "mean and std must be finite")
+
+    @property
+    def planes(self) -> int:
+        """How many channels the network's input has."""
+        return 1 if self.channels == "grey" else 3
 
     @property
     def antialiased(self) -> bool:
         return self.resize in ("resize-crop", "stretch", "short-edge")
+
+    def in_grey(self) -> "Preprocessing":
+        """The same steps for a network with one plane, which takes the first plane's mean and deviation."""
+        return replace(self, channels="grey", mean=self.mean[:1], std=self.std[:1])
 
 
 @dataclass(frozen=True)

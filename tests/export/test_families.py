@@ -22,6 +22,10 @@ from support.untrained import PICTURES
         ("yolov8s-seg", {"classes": 64, "masks": 64}, None),  # every tower ends in the same number of channels
         ("yolov9t", {}, None),
         ("yolov9c-seg", {}, None),
+        ("yolov10n", {}, None),
+        ("yolov10s", {"classes": 2}, "nms-free"),
+        ("yolov8n", {"channels": 1}, None),
+        ("yolo26n-seg", {"channels": 1}, "nms-free"),
         ("yolo11n", {"classes": 365}, None),
         ("yolo11n-seg", {"classes": 2, "masks": 7}, None),
         ("yolo26n", {"classes": 4}, "nms-free"),

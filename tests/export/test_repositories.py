@@ -15,8 +15,8 @@ import torch
 import foveate
 from foveate.loading import read_plan
 from foveate_export import export_checkpoint
-from foveate_export.checkpoint import pickled_names
 from foveate_export.families import yolov5_code
+from foveate_export.pickles import pickled_names
 from support.compare import Parity
 from support.oracles import Yolov5, Yolov9, repository_export
 from support.untrained import IMGSZ, PICTURES

@@ -1,5 +1,6 @@
 """The kernels before the network, against cv2 and Pillow by way of `ops`."""
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -95,6 +96,16 @@ def test_grey_bgra_and_strided_pictures_on_the_host_and_on_the_gpu(gpu, resize):
         expected = seen(gpu, plain, (64, 64), resize=resize)
         for frame in (view(bgra), CudaArray(gpu, bgra, view)):
             np.testing.assert_array_equal(seen(gpu, frame, (64, 64), resize=resize), expected)
+
+
+@pytest.mark.parametrize("resize", ["letterbox", "crop-resize", "resize-crop"])
+def test_a_one_channel_network_gets_opencvs_grey_in_every_plane(gpu, resize):
+    frame = noise(90, 150, 3)
+    grey = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
+    expected = planes(gpu, [grey], (64, 64), Preprocessing(resize, mean=(0.4,) * 3, std=(0.2,) * 3))
+    recipe = Preprocessing(resize, channels="grey", mean=(0.4,), std=(0.2,))
+    for picture in (frame, grey):
+        np.testing.assert_array_equal(planes(gpu, [picture], (64, 64), recipe), expected)
 
 
 def test_each_picture_of_a_batch_has_its_own_size(gpu):

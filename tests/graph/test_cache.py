@@ -99,7 +99,7 @@ def test_a_change_to_any_code_that_makes_a_plan_gives_a_new_entry(folder, tmp_pa
     monkeypatch.setattr(cache, "__file__", str(copy / "cache.py"))
     hashes = {cache.code_hash.__wrapped__()}
     for source in used:
-        with open(source, "a") as file:
+        with Path(source).open("a") as file:
             file.write("# upgraded\n")
         hashes.add(cache.code_hash.__wrapped__())
     assert len(hashes) == 1 + len(used)

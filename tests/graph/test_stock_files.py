@@ -28,6 +28,8 @@ def parity_with_ultralytics(path, task, pictures, **options):
     [
         ("yolov8n", {}),
         ("yolov8n-seg", {"dynamic": True}),
+        ("yolov10n", {"nms": False}),
+        ("yolov10n", {"dynamic": True}),
         ("yolo11n-seg", {"imgsz": (96, 160), "simplify": False}),
         ("yolo26n-seg", {"opset": 12}),
         ("yolo26n", {"nms": False, "dynamic": True}),
@@ -39,6 +41,13 @@ def test_ultralytics_files_take_the_tuned_path_and_give_its_answers(untrained, t
     assert "boxes0" in plan.branches, plan.why_whole
     assert (plan.spec.layout == "nms-free") == ("nms" in options)
     parity_with_ultralytics(path, plan.spec.task, PICTURES, imgsz=plan.spec.imgsz, max_det=20)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_one_channel_file_gets_grey_pictures(untrained, tmp_path, dynamic):
+    path = stock_export(untrained("yolov8n", channels=1), tmp_path, imgsz=160, dynamic=dynamic)
+    assert "boxes0" in read_plan(path).branches
+    parity_with_ultralytics(path, "detect", PICTURES, imgsz=160, max_det=20)
 
 
 def test_a_file_with_nms_built_in_runs_whole(untrained, tmp_path):

@@ -21,13 +21,14 @@ PICTURES = [
 _TASKS = {"seg": "segment", "cls": "classify", "pose": "pose"}
 
 
-def save_checkpoint(path, architecture, classes=7, masks=32):
+def save_checkpoint(path, architecture, classes=7, masks=32, channels=3):
     """An architecture is one of Ultralytics' configs, or "original-" and one of the YOLOv5 or v9 repository's."""
     torch.manual_seed(0)
     original = architecture.startswith("original-")
-    model = (_original if original else _ultralytics)(architecture.removeprefix("original-"), classes, masks)
+    build = _original if original else _ultralytics
+    model = build(architecture.removeprefix("original-"), classes, masks, channels)
     model.names = {index: f"thing {index}" for index in range(classes)}
-    _enliven(model)
+    _enliven(model, channels)
     settings = {"imgsz": IMGSZ, "task": _TASKS.get(architecture.rpartition("-")[2], "detect")}
     torch.save({"model": model, "opt" if original else "train_args": settings}, path)
     if repository_of(architecture) is YOLOV9:
@@ -85,7 +86,7 @@ def _rename_as_in_a_checkout(path):
             archive.writestr(name, content.replace(b"cyolo9.", b"c") if name.endswith(".pkl") else content)
 
 
-def _ultralytics(architecture, classes, masks):
+def _ultralytics(architecture, classes, masks, channels):
     with guest_imports():
         from ultralytics.nn import tasks
 
@@ -94,10 +95,10 @@ def _ultralytics(architecture, classes, masks):
     kind = kinds.get(architecture.rpartition("-")[2], tasks.DetectionModel)
     if kind is tasks.SegmentationModel:
         config["head"][-1][3][1] = masks
-    return kind(config, nc=classes, verbose=False)
+    return kind(config, ch=channels, nc=classes, verbose=False)
 
 
-def _original(architecture, classes, masks):
+def _original(architecture, classes, masks, channels):
     import yaml
 
     repository, detector = repository_of(architecture), architecture.removesuffix("-cls")
@@ -110,7 +111,8 @@ def _original(architecture, classes, masks):
             layer[3] = layer[3] if detector.endswith("-t") else _narrowed(layer[3])
             if layer[2] == "RepNCSPELAN4":  # repeats of a block only make tracing slower
                 layer[3][3] = 1
-        model = (yolo.SegmentationModel if architecture.endswith("seg") else yolo.DetectionModel)(config, nc=classes)
+        kind = yolo.SegmentationModel if architecture.endswith("seg") else yolo.DetectionModel
+        model = kind(config, ch=channels, nc=classes)
         return model if detector == architecture else yolo.ClassificationModel(model=model, nc=classes)
 
 
@@ -121,7 +123,7 @@ def _narrowed(arguments):
     return arguments // 4 if isinstance(arguments, int) and arguments >= 32 else arguments
 
 
-def _enliven(model):
+def _enliven(model, channels):
     """A fresh network's signal dies out within a few layers, and then any export at all would agree with it."""
     for layer in model.modules():
         if isinstance(layer, nn.BatchNorm2d):
@@ -134,5 +136,5 @@ def _enliven(model):
             nn.init.normal_(layer.bias, 4 if layer.out_channels == 4 else 0, 0.3)
     pictures = [letterbox(image, IMGSZ + 32)[0] for image in PICTURES]
     with torch.no_grad():
-        model.train()(torch.stack([rgb_planes(picture) for picture in pictures]))
+        model.train()(torch.stack([rgb_planes(picture)[:channels] for picture in pictures]))
     model.eval()

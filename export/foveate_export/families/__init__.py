@@ -5,8 +5,10 @@ from typing import Literal
 
 from foveate.arrays import Size
 from foveate.errors import ExportError, OptionError
-from foveate_export.checkpoint import pickled_names
+from foveate.masking import refuse_addresses
 from foveate_export.families import hugging_face, timm, torchvision, ultralytics, yolov5
+from foveate_export.families.common import for_its_channels
+from foveate_export.pickles import pickled_names
 from foveate_export.source import Source
 
 HeadChoice = Literal["nms", "nms-free"]
@@ -20,9 +22,11 @@ def open_source(
     """`model` is a checkpoint's path, or LIBRARY:NAME."""
     library, _, name = model.partition(":")
     if library not in _LIBRARIES or not name:
+        refuse_addresses(checkpoint=model)
         if weights:
             raise OptionError("--weights goes with an architecture's name, such as torchvision:resnet18.")
         return open_checkpoint(Path(model), imgsz, head, repo, trust)
+    refuse_addresses(model=name)  # with its prefix, hf:/folder would pass for an address
     if head or repo or trust:
         raise OptionError(f"--head, --repo and --trust are for YOLO checkpoints, not for {model}.")
     return _LIBRARIES[library](name, imgsz, weights)
@@ -34,7 +38,7 @@ def open_checkpoint(
     """The names in a pickle say which training code wrote it."""
     if head not in (None, "nms", "nms-free"):
         raise OptionError(f"head must be nms or nms-free, not {head!r}.")
-    names = pickled_names(path)
+    names = pickled_names(path, trust)
     if any(name.startswith("ultralytics.nn.") for name in names):
         if repo:
             raise OptionError(f"--repo is for the YOLOv5 and v9 repositories, and {path} is from Ultralytics.")
@@ -50,4 +54,4 @@ def open_checkpoint(
         )
     if head and (head == "nms-free") != (source.spec.layout == "nms-free"):
         raise OptionError(f"{path} has no {head} head. Leave --head out.")
-    return source
+    return for_its_channels(source, path)

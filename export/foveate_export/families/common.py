@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ import numpy as np
 from torch import nn
 
 from foveate.errors import ExportError
+from foveate.ops.preparing import as_grey
+from foveate_export.source import Source
 
 _SETTINGS = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLOv5_AUTOINSTALL": "false"}
 
@@ -44,7 +47,14 @@ def split_in_one_node(model: nn.Module) -> None:
             vars(layer)["forward"] = layer.forward_split
 
 
-def require_colour(model: nn.Module, path: Path) -> None:
-    first = next(layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
-    if first.in_channels not in (3, 12):  # YOLOv5's Focus layer stacks four pixels
-        raise ExportError(f"{path} takes {first.in_channels}-channel pictures, and foveate runs 3-channel models.")
+def for_its_channels(source: Source, path: Path) -> Source:
+    """The source as it is if its network takes colour, or with pictures turned grey first if it takes one channel."""
+    name, first = next((name, it) for name, it in source.original.named_modules() if isinstance(it, nn.Conv2d))
+    block = source.original.get_submodule(name.removesuffix(".conv.conv"))
+    channels = first.in_channels // (4 if type(block).__name__ == "Focus" else 1)  # that layer stacks four pixels
+    if channels == 3:
+        return source
+    if channels != 1:
+        raise ExportError(f"{path} takes {channels}-channel pictures, and foveate runs colour and one-channel models.")
+    spec = replace(source.spec, preprocessing=source.spec.preprocessing.in_grey())
+    return replace(source, spec=spec, prepare=lambda image: source.prepare(np.dstack([as_grey(image)] * 3))[:1])

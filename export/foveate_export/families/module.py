@@ -17,11 +17,11 @@ from foveate_export.source import Source, rgb_planes
 def module_source(module: nn.Module, spec: ModelSpec) -> Source:
     spec = replace(spec, imgsz=network_size(spec.imgsz, spec.stride))
     recipe = spec.preprocessing
-    mean, std = (torch.tensor(values).view(3, 1, 1) for values in (recipe.mean, recipe.std))
+    mean, std = (torch.tensor(values[: recipe.planes]).view(-1, 1, 1) for values in (recipe.mean, recipe.std))
 
     def as_input(image: Image) -> Tensor:
         fit = fit_for(spec, (image.shape[0], image.shape[1]), spec.imgsz)
-        planes = rgb_planes(prepare(image, recipe, fit, np.empty((*fit.network, 3), np.uint8)))
+        planes = rgb_planes(prepare(image, recipe, fit, np.empty((*fit.network, recipe.planes), np.uint8)))
         return ((planes if recipe.channels == "rgb" else planes.flip(0)) - mean) / std
 
     module = deepcopy(module).cpu().float().eval()

@@ -1,4 +1,4 @@
-"""Checkpoints of the `ultralytics` package: YOLOv5u, v8, v9, 11 and 26."""
+"""Checkpoints of the `ultralytics` package: YOLOv5u, v8, v9, v10, 11 and 26."""
 
 import importlib
 from copy import deepcopy
@@ -15,17 +15,24 @@ from foveate_export.checkpoint import layer_class, load_checkpoint
 from foveate_export.families.common import (
     class_names,
     guest_imports,
-    require_colour,
     split_in_one_node,
     unsupported_head,
 )
 from foveate_export.families.transforms import read_transforms
 from foveate_export.source import Source, rgb_planes
+from foveate_export.stand_ins import Unused
 
-_TASKS: dict[str, Task] = {"Detect": "detect", "Segment": "segment", "Segment26": "segment", "Classify": "classify"}
+_TASKS: dict[str, Task] = {
+    "Detect": "detect",
+    "v10Detect": "detect",
+    "Segment": "segment",
+    "Segment26": "segment",
+    "Classify": "classify",
+}
 _LAYER_MODULES = [f"ultralytics.nn.modules{part}" for part in ("", ".block", ".conv", ".head", ".transformer")]
 _LAYER_MODULES += ["ultralytics.nn.tasks"]
 _TRANSFORM_MODULES = ("ultralytics.data.augment", "ultralytics.yolo.data.augment")
+_RENAMED = {"ultralytics.nn.tasks.YOLOv10DetectionModel": "ultralytics.nn.tasks.DetectionModel"}  # its authors' fork
 
 
 def open_source(path: Path, imgsz: int | Size | None, head: str | None, trust: bool) -> Source:
@@ -41,14 +48,16 @@ def open_source(path: Path, imgsz: int | Size | None, head: str | None, trust: b
     task = _TASKS.get(type(last).__name__)
     if task is None:
         raise unsupported_head(path, last)
-    require_colour(model, path)
-    names, trained_at = class_names(model.names), (checkpoint.get("train_args") or {}).get("imgsz")
+    names = class_names(model.names)
+    trained_at = _training_size(checkpoint.get("train_args"))
     origin = f"{path.name} (Ultralytics)"
 
     if task == "classify":
         transforms = getattr(model, "transforms", None) or classify_transforms(trained_at or 224)
         recipe, size, prepare = read_transforms(transforms, imgsz, stride=1)
         spec = ModelSpec(task, names, size, "probabilities", 1, recipe, source=origin)
+        if recipe.resize == "crop-resize":  # Release 8.0's steps. They turned BGR into RGB then, and now take RGB.
+            return Source(spec, _deployed(model), model, lambda image: prepare(image[..., ::-1]))
         return Source(spec, _deployed(model), model, prepare)
 
     if getattr(last, "one2one_cv2", None) is not None and last.cv2 is not None:
@@ -61,11 +70,23 @@ def open_source(path: Path, imgsz: int | Size | None, head: str | None, trust: b
     return Source(spec, _deployed(model), model, lambda image: rgb_planes(fit(image=image)))
 
 
+def _training_size(settings: Any) -> Any:
+    """The `imgsz` of the training run, if the checkpoint has it."""
+    if isinstance(settings, Unused):  # a namespace's state, or omegaconf's, which wraps each value in a node
+        settings = _state(settings).get("_content", _state(settings))
+    size = settings.get("imgsz") if isinstance(settings, dict) else None
+    return _state(size).get("_val") if isinstance(size, Unused) else size
+
+
+def _state(stand_in: Unused) -> dict[str, Any]:
+    return stand_in.state if isinstance(stand_in.state, dict) else {}
+
+
 def _locate(name: str) -> type | None:
-    module, _, member = name.rpartition(".")
+    module, _, member = _RENAMED.get(name, name).rpartition(".")
     if name == "ultralytics.nn.modules.block.Silence":  # YOLOv9e's no-op, since removed from the package
         return nn.Identity
-    if module in _TRANSFORM_MODULES and member in ("CenterCrop", "ToTensor"):
+    if module in _TRANSFORM_MODULES and member in ("CenterCrop", "ClassifyLetterBox", "ToTensor"):
         return getattr(importlib.import_module(_TRANSFORM_MODULES[0]), member, None)
     return layer_class(importlib.import_module(module), member) if module in _LAYER_MODULES else None
 

@@ -11,7 +11,7 @@ from foveate.options import network_size
 from foveate.spec import Layout, ModelSpec, Task
 from foveate_export.checkpoint import layer_class, load_checkpoint
 from foveate_export.families import yolov9
-from foveate_export.families.common import class_names, require_colour, unsupported_head
+from foveate_export.families.common import class_names, unsupported_head
 from foveate_export.families.transforms import read_transforms
 from foveate_export.families.yolov5_code import YOLOV5, YOLOV9, yolov5_code
 from foveate_export.source import Source, rgb_planes
@@ -33,7 +33,6 @@ def open_source(path: Path, pickled: list[str], imgsz: int | Size | None, repo: 
     task = _TASKS.get(type(last).__name__)
     if task is None or (task != "classify" and not hasattr(last, "dfl" if repository is YOLOV9 else "na")):
         raise unsupported_head(path, last)
-    require_colour(model, path)
     settings = checkpoint.get("opt")
     names, trained_at = class_names(model.names), settings.get("imgsz") if isinstance(settings, dict) else None
     origin = f"{path.name} ({repository.title})"

@@ -100,7 +100,10 @@ class TensorRtEngine:
         inputs = [name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT]
         shapes = {name: tuple(engine.get_tensor_shape(name)) for name in inputs}
         if len(inputs) != 1 or len(shapes[inputs[0]]) != 4 or shapes[inputs[0]][1] != 3:
-            raise ModelError(f"foveate needs one input of shape (batch, 3, height, width), and it takes {shapes}.")
+            raise ModelError(
+                f"foveate needs one input of shape (batch, 3, height, width), and it takes {shapes}. "
+                "For a one-channel model, build the engine from its ONNX file: foveate build MODEL.onnx -o MODEL.engine"
+            )
         [self._input] = inputs
         self._dtypes = {name: self._dtype(name) for name in names}
         self.input_dtype = self._dtypes.pop(self._input)

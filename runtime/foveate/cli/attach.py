@@ -25,7 +25,7 @@ from foveate.spec import Channels, Filter, Layout, Resize
 @click.option("--resize", type=click.Choice(get_args(Resize)), help="[default for a detector: letterbox]")
 @click.option("--crop-fraction", type=float, help="The share of the resized edge that is kept.  [default: 1]")
 @click.option("--filter", type=click.Choice(get_args(Filter)), help="[default: bilinear]")
-@click.option("--channels", type=click.Choice(get_args(Channels)), help="[default: rgb]")
+@click.option("--channels", type=click.Choice(get_args(Channels)), help="[default: rgb, or grey for one channel]")
 @click.option("--mean", type=float, nargs=3, help="Of values from 0 to 1.  [default for a detector: 0 0 0]")
 @click.option("--std", type=float, nargs=3, help="Likewise.  [default for a detector: 1 1 1]")
 def attach(

@@ -104,6 +104,7 @@ class Job(Structure):
         ("y", Axis),
         ("bicubic", c_int32),
         ("rgb", c_int32),
+        ("grey", c_int32),  # whether each source pixel is turned grey as it is read
         ("half_planes", c_int32),
         ("planes", _pointer("void")),
         ("normalised", _pointer("const void")),  # (3, 256): what each plane holds for each grey level

@@ -14,7 +14,7 @@ from foveate.graph.describe import classifier_layout, fits, task_of
 from foveate.graph.network import Network
 from foveate.graph.parse import parse
 from foveate.graph.probe import probe
-from foveate.graph.survey import fixed_dimensions
+from foveate.graph.survey import input_dimensions
 from foveate.heads.decoded import DecodedHeads
 from foveate.options import network_size
 from foveate.spec import SPEC_KEY, Layout, ModelSpec, Preprocessing, require_small_metadata
@@ -38,9 +38,10 @@ def attach_spec(
     if keep:
         _keep_outputs(model, keep)
         network = Network(parse(model.SerializeToString()))
-    graph, (batch, fixed_size) = network.model(network.outputs), fixed_dimensions(network)
+    graph = network.model(network.outputs)
+    batch, planes, fixed_size = input_dimensions(network)
     size = _input_size(fixed_size, imgsz)
-    values = list(probe(graph, (batch or 1, 3, *size)).values())
+    values = list(probe(graph, (batch or 1, planes, *size)).values())
     listed = ", ".join(f"{output.name} {array.shape}" for output, array in zip(model.graph.output, values, strict=True))
     values.sort(key=np.ndim)
     shapes, predictions = [array.shape for array in values], values[0][0]
@@ -59,11 +60,11 @@ def attach_spec(
     if len(layouts) > 1:
         raise OptionError(f"The outputs, {listed}, could mean {' or '.join(layouts)}. Choose with --layout.")
 
-    spec = ModelSpec(task, tuple(names), size, layouts[0], 1, Preprocessing(**recipe), source=source)
+    spec = ModelSpec(task, tuple(names), size, layouts[0], 1, _preprocessing(recipe, planes), source=source)
     if task != "classify":
         _require_decoded(spec, predictions)
     if task != "classify" and not fixed_size and spec.preprocessing.resize == "letterbox":
-        spec = replace(spec, stride=_stride(graph, batch or 1, size))
+        spec = replace(spec, stride=_stride(graph, batch or 1, planes, size))
     if spec.layout == "yolov5":
         spec = spec.with_yolov5_defaults()
     metadata = {entry.key: entry.value for entry in model.metadata_props} | {SPEC_KEY: spec.to_json()}
@@ -87,6 +88,13 @@ def _input_size(fixed: Size | None, wanted: Size | None) -> Size:
     if size is None:
         raise OptionError("This file takes any size. Give the one that it was trained at with --imgsz.")
     return network_size(size, 1)
+
+
+def _preprocessing(recipe: Mapping[str, Any], planes: int) -> Preprocessing:
+    given = Preprocessing(**{"channels": "grey" if planes == 1 else "rgb", **recipe})
+    if given.planes != planes:
+        raise OptionError(f"This file takes {planes}-channel pictures, not {given.channels}. Leave --channels out.")
+    return given
 
 
 def _require_classifier(network: Network, values: Floats, recipe: Mapping[str, Any]) -> None:
@@ -118,11 +126,11 @@ def _require_decoded(spec: ModelSpec, predictions: Floats) -> None:
         )
 
 
-def _stride(graph: ModelProto, batch: int, size: Size) -> int:
+def _stride(graph: ModelProto, batch: int, planes: int, size: Size) -> int:
     """The least step by which the input can grow."""
     for stride in _STRIDES:
         try:
-            probe(graph, (batch, 3, *(-(-side // stride) * stride + stride for side in size)))
+            probe(graph, (batch, planes, *(-(-side // stride) * stride + stride for side in size)))
         except ModelError:
             continue
         return stride

@@ -1,6 +1,6 @@
 """Making the graph take the camera's own bytes, so that preprocessing is one resize.
 
-1. The input becomes uint8, channels last, BGR. It is cast first, which is the one order that TensorRT parses.
+1. The input becomes uint8, channels last, BGR or grey. It is cast first, which is the one order that TensorRT parses.
 2. A mean is subtracted as it stands: folded into a bias, it would change what the zero padding means.
 3. The channel swap and the scale fold into the first convolution's weights; in any other graph they stay as nodes.
 """
@@ -13,14 +13,16 @@ from foveate.graph.network import Network, attributes, reads
 from foveate.graph.plan import IMAGES
 from foveate.spec import Preprocessing
 
+_ORDERS = {"rgb": [2, 1, 0], "bgr": [0, 1, 2], "grey": [0]}  # the network's plane for each channel of the bytes
+
 
 def take_bytes(network: Network, preprocessing: Preprocessing, batch: int | None, size: Size | None) -> None:
     floats, body = network.inputs[0].name, network.nodes
-    order = np.array([2, 1, 0] if preprocessing.channels == "rgb" else [0, 1, 2])
-    mean = 255 * np.array(preprocessing.mean, np.float32)[order].reshape(1, 3, 1, 1)
-    scale = 1 / (255 * np.array(preprocessing.std, np.float32)[order].reshape(1, 3, 1, 1))
+    order = np.array(_ORDERS[preprocessing.channels])
+    mean = 255 * np.array(preprocessing.mean, np.float32)[order].reshape(1, -1, 1, 1)
+    scale = 1 / (255 * np.array(preprocessing.std, np.float32)[order].reshape(1, -1, 1, 1))
 
-    shape = [batch or "batch", *(size or ("height", "width")), 3]
+    shape = [batch or "batch", *(size or ("height", "width")), preprocessing.planes]
     network.inputs, network.nodes = [helper.make_tensor_value_info(IMAGES, TensorProto.UINT8, shape)], []
     value = network.add("Cast", [IMAGES], "pixels", to=TensorProto.FLOAT)
     value = network.add("Transpose", [value], "planes", perm=[0, 3, 1, 2])

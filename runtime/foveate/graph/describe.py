@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from foveate.arrays import Floats, Size
@@ -63,11 +64,14 @@ def classifier_layout(values: Floats) -> Layout:
     return "probabilities" if values.min() >= 0 and abs(values.sum() - 1) < 1e-3 else "logits"
 
 
-def describe(metadata: Mapping[str, str], shapes: Shapes, size: Size | None) -> ModelSpec:
-    """The spec, checked against the shapes that the graph really gives."""
+def describe(metadata: Mapping[str, str], shapes: Shapes, size: Size | None, planes: int) -> ModelSpec:
+    """The spec, checked against the planes that the graph really takes and the shapes that it gives."""
     if SPEC_KEY not in metadata:
-        return _stock_spec(metadata, shapes, size)
+        spec = _stock_spec(metadata, shapes, size)
+        return replace(spec, preprocessing=spec.preprocessing.in_grey()) if planes == 1 else spec
     spec = ModelSpec.from_json(metadata[SPEC_KEY])
+    if spec.preprocessing.planes != planes:
+        raise ModelError(f"its spec says {spec.preprocessing.channels}, but it takes {planes}-channel pictures.")
     if task_of(shapes) != spec.task or not fits(spec.layout, len(spec.names), shapes):
         raise ModelError(
             f"its spec says {spec.task}, {len(spec.names)} classes and the {spec.layout} layout, "

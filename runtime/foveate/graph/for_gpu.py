@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from onnx import TensorProto, helper
 
 from foveate.errors import ModelError
@@ -32,7 +33,10 @@ def for_gpu(onnx_bytes: bytes, half: bool) -> GpuGraph:
     planes, body = network.inputs[0].name, network.nodes
     shape = [model.batch or "batch", 3, *(model.size or ("height", "width"))]
     network.inputs, network.nodes = [helper.make_tensor_value_info(IMAGES, TensorProto.FLOAT, shape)], []
-    network.add("Identity", [IMAGES], planes)
+    if model.spec.preprocessing.channels == "grey":  # the kernels always write three planes
+        network.add("Gather", [IMAGES, network.add_weight("first_plane", np.array([0]))], planes, axis=1)
+    else:
+        network.add("Identity", [IMAGES], planes)
     network.nodes += body
     graph = network.model([network.add("Identity", [tensor], name) for name, tensor in model.tensors.items()])
     precision = "int8" if is_quantised(network) else "fp16" if half else "fp32"

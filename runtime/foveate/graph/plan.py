@@ -11,7 +11,7 @@ from foveate.options import network_size
 from foveate.spec import HeadLayout, ModelSpec, frozen
 
 TRUNK = "trunk"  # the graph that sees the whole frame
-IMAGES = "images"  # its input: (batch, height, width, 3) uint8 BGR
+IMAGES = "images"  # its input: (batch, height, width, 3) uint8 BGR, or with one grey channel
 # A branch's graph takes (N, height, width, channels) windows of its features, zero beyond the map's edge, and
 # (N, 1, height, width) flags of the cells that lie inside the map. Its values are channels-last.
 WINDOWS, INSIDE, VALUES = "windows", "inside", "values"

@@ -31,20 +31,20 @@ def survey(onnx_bytes: bytes, cut: bool = True) -> Survey:
     model = parse(onnx_bytes)
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     network = Network(model)
-    batch, fixed_size = fixed_dimensions(network)
+    batch, planes, fixed_size = input_dimensions(network)
     size = fixed_size or stated_size(metadata)
     if size and not all(0 < side <= MAX_SIDE for side in size):
         raise ModelError(f"its input size is out of range: foveate takes at most {MAX_SIDE} pixels a side.")
-    values = probe(network.model(network.outputs), (batch or 1, 3, *(size or (256, 256))))
+    values = probe(network.model(network.outputs), (batch or 1, planes, *(size or (256, 256))))
     outputs = main_outputs(metadata, {name: array.shape for name, array in values.items()})
-    spec = describe(metadata, [values[name].shape for name in outputs], size)
+    spec = describe(metadata, [values[name].shape for name in outputs], size, planes)
 
     tensors, head, why_whole = dict(zip([PREDICTIONS, PROTOTYPES], outputs, strict=False)), None, ""
     if cut and spec.task != "classify":
         masks = values[outputs[1]].shape[1] if spec.task == "segment" else 0
         # Where the size is free, try an oblong one: a tail that was frozen at the traced size then shows.
         height, width = fixed_size or (-(-side // spec.stride) * spec.stride for side in spec.imgsz)
-        shape = batch or 1, 3, height, width if fixed_size else width + spec.stride
+        shape = batch or 1, planes, height, width if fixed_size else width + spec.stride
         try:
             found = find_heads(network, spec, outputs[0], masks, shape)
             del tensors[PREDICTIONS]
@@ -54,14 +54,14 @@ def survey(onnx_bytes: bytes, cut: bool = True) -> Survey:
     return Survey(network, spec, batch, fixed_size, head, tensors, why_whole)
 
 
-def fixed_dimensions(network: Network) -> tuple[int | None, Size | None]:
-    """The batch and the size, where the file fixes them."""
+def input_dimensions(network: Network) -> tuple[int | None, int, Size | None]:
+    """The input's batch, planes and size. The batch and the size are None unless the file fixes them."""
     types = [value.type.tensor_type for value in network.inputs]
     shapes = [[max(dimension.dim_value, 0) or None for dimension in kind.shape.dim] for kind in types]
     match shapes:
-        case [[batch, 3 | None, height, width]] if types[0].elem_type == TensorProto.FLOAT:
+        case [[batch, 1 | 3 | None as planes, height, width]] if types[0].elem_type == TensorProto.FLOAT:
             if height and width:
-                return batch, (height, width)
+                return batch, planes or 3, (height, width)
             if not height and not width:
-                return batch, None
-    raise ModelError(f"foveate needs one float input of shape (batch, 3, height, width), and it takes {shapes}.")
+                return batch, planes or 3, None
+    raise ModelError(f"foveate needs one float input of shape (batch, 3 or 1, height, width), and it takes {shapes}.")

@@ -1,5 +1,8 @@
 """Carrying out a spec's preprocessing: the input size for a picture, and its pixels at that size."""
 
+import cv2
+import numpy as np
+
 from foveate.arrays import Image, Size
 from foveate.ops.crops import antialiased, crop_resize
 from foveate.ops.fitting import Fit
@@ -25,11 +28,26 @@ def input_range(spec: ModelSpec, size: Size) -> tuple[Size, Size]:
 
 
 def prepare(image: Image, recipe: Preprocessing, fit: Fit, out: Image) -> Image:
-    """Fill `out`, which has the network's size."""
-    if recipe.resize == "letterbox":
-        return fit.apply(image, out)
-    out[:] = antialiased(image, fit.network, recipe) if recipe.antialiased else crop_resize(image, fit.network)
+    """Fill `out`, which has the network's size and `recipe.planes` channels, from a BGR picture."""
+    if recipe.channels == "grey":
+        _resize(as_grey(image), recipe, fit, out[..., 0])
+    else:
+        _resize(image, recipe, fit, out)
     return out
+
+
+def as_grey(image: Image) -> Image:
+    """(height, width, 3) BGR -> (height, width), with OpenCV's weights."""
+    return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), np.uint8)
+
+
+def _resize(image: Image, recipe: Preprocessing, fit: Fit, out: Image) -> None:
+    if recipe.resize == "letterbox":
+        fit.apply(image, out)
+    elif recipe.antialiased:
+        out[:] = antialiased(image, fit.network, recipe)
+    else:
+        out[:] = crop_resize(image, fit.network)
 
 
 def _by_short_edge(source: Size, size: Size) -> Size:

@@ -69,8 +69,9 @@ class HostPipeline:
         return [results[index] for index in range(len(frames))]
 
     def input_for(self, frames: Sequence[Pixels]) -> Image:
-        """What the trunk takes: (batch, height, width, 3) BGR."""
-        batch = np.empty((self.batch_size, *self.input_size(size_of(frames[0])), 3), np.uint8)
+        """What the trunk takes: (batch, height, width, 3) BGR, or one grey channel."""
+        size = self.input_size(size_of(frames[0]))
+        batch = np.empty((self.batch_size, *size, self._spec.preprocessing.planes), np.uint8)
         batch[len(frames) :] = PAD_GREY
         for frame, slot in zip(frames, batch, strict=False):
             prepare(self.stage(frame), self._spec.preprocessing, self.fit(size_of(frame)), slot)

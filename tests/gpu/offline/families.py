@@ -19,6 +19,7 @@ FAMILIES = [
     ("yolov8n-cls", None),
     ("yolov9t", None),
     ("yolov9c-seg", None),
+    ("yolov10n", "nms-free"),
     ("yolo11n", None),
     ("yolo11n-seg", None),
     ("yolo11n-cls", None),

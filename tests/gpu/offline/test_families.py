@@ -27,6 +27,16 @@ def test_each_family_and_task(load_on_gpu, untrained, exported, architecture, he
             assert_close(ours(picture, conf=0.05, max_det=10), theirs(picture, conf=0.05, max_det=10))
 
 
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_one_channel_model_on_colour_and_grey_pictures(load_on_gpu, untrained, exported, precision):
+    path = exported(untrained("yolov8n", channels=1), head=None)
+    ours = load_on_gpu(path, batch=1, precision=precision)
+    theirs = foveate.load(path, device="cpu")
+    limits = {"px": 4, "score": 0.02} if precision == "fp16" else {}
+    for picture in (PICTURES[0], PICTURES[1][..., 0]):
+        assert_close(ours(picture, conf=0.05, max_det=10), theirs(picture, conf=0.05, max_det=10), **limits)
+
+
 @pytest.mark.parametrize("settings", [{"batch": 2}, {"batch": 1, "frame_size": (160, 267), "precision": "fp16"}])
 def test_detr_on_wide_and_tall_pictures(load_on_gpu, tmp_path_factory, settings):
     path, pictures = transformer("detr", tmp_path_factory), [*PICTURES, PICTURES[0][::-1], PICTURES[1][:, :20]]

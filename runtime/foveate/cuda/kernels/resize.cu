@@ -3,8 +3,10 @@
 constexpr int PAD_GREY = 114;
 
 __device__ inline int source_level(const Job& job, int x, int y, int channel) {
-    return job.pixels[(long long)y * job.y.source_stride + (long long)x * job.x.source_stride +
-                      channel * job.channel_stride];
+    const unsigned char* bgr = job.pixels + (long long)y * job.y.source_stride + (long long)x * job.x.source_stride;
+    if (!job.grey) return bgr[channel * job.channel_stride];
+    // BT.601's weights out of 2^15, which is how cv2.cvtColor rounds them.
+    return (3735 * bgr[0] + 19235 * bgr[job.channel_stride] + 9798 * bgr[2 * job.channel_stride] + (1 << 14)) >> 15;
 }
 
 // Grey levels go through a table, which makes any mean, deviation and precision cost the same.

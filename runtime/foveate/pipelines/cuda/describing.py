@@ -34,7 +34,7 @@ class Output:
 
 def normalised_levels(recipe: Preprocessing) -> Array:
     """(3, 256): what each plane of the input holds for each grey level."""
-    mean, std = (np.array(values, np.float32)[:, None] for values in (recipe.mean, recipe.std))
+    mean, std = (np.broadcast_to(np.float32(values), 3)[:, None] for values in (recipe.mean, recipe.std))
     return (np.arange(256, dtype=np.float32) / 255 - mean) / std
 
 
@@ -52,7 +52,9 @@ def describe_picture(job: Job, frame: DeviceImage, fit: Fit, recipe: Preprocessi
     job.x = Axis(source[1], frame.strides[1], scaled[1], left, fit.network[1], fit.gain[0], *on_grid[0])
     job.y = Axis(source[0], frame.strides[0], scaled[0], top, fit.network[0], fit.gain[1], *on_grid[1])
     job.channel_stride = frame.strides[2] if frame.shape[2:] > (1,) else 0
-    job.bicubic, job.rgb = recipe.filter == "bicubic", recipe.channels == "rgb"
+    job.bicubic = recipe.filter == "bicubic"
+    job.rgb = recipe.channels == "rgb"
+    job.grey = recipe.channels == "grey"
     return skipped
 
 
