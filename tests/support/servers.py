@@ -147,6 +147,43 @@ class Broker(Process):
         config.write_text("".join(f"{line}\n" for line in [*listener, *(settings or ["allow_anonymous true"])]))
         super().__init__(program("mosquitto"), "-c", config, port=self.port)
 
+    def reload(self):
+        self.process.send_signal(signal.SIGHUP)
+
+
+class Subscriber:
+    """Collects what a broker passes on under site/. Entering the `with` block connects it."""
+
+    def __init__(self, broker, user=None):
+        self._broker = broker
+        self._user = user
+        self._messages = []
+        self._client = None
+
+    def __enter__(self):
+        self.connect()
+        return self
+
+    def __exit__(self, *error):
+        self._client.disconnect()
+        self._client.loop_stop()
+
+    def connect(self):
+        from paho.mqtt.client import CallbackAPIVersion, Client  # an extra, which most users of this module lack
+
+        subscribed = []
+        self._client = client = Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False)
+        client.on_message = lambda client, _, message: self._messages.append((message.topic, message.payload))
+        client.on_subscribe = lambda *details: subscribed.append(True)
+        client.username_pw_set(self._user)
+        client.connect("127.0.0.1", self._broker.port)
+        client.subscribe("site/#", qos=1)
+        client.loop_start()
+        wait_for(lambda: subscribed)
+
+    def on(self, topic):
+        return [payload for name, payload in self._messages if name == f"site/{topic}"]
+
 
 @contextmanager
 def web_server(respond):

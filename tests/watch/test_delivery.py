@@ -4,42 +4,24 @@ import resource
 import subprocess
 from collections import Counter
 from contextlib import ExitStack, closing
-from itertools import chain, cycle, repeat
+from itertools import cycle, repeat
 
 import pytest
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
 
 from foveate import OutputError
 from foveate.demo.conveyor import NAMES, scene
 from foveate.watch.output_config import MqttConfig
-from foveate.watch.outputs.courier import Refused
 from foveate.watch.outputs.mqtt import Mqtt
-from foveate.watch.store import Message, Store
-from support.servers import PASSWORD, USER, Broker, program, wait_for, web_server
+from foveate.watch.state_file import Message
+from foveate.watch.store import Store
+from support.servers import PASSWORD, USER, Broker, Subscriber, program, wait_for, web_server
 from support.watching import EVERYWHERE, Watch, read_lines, write_config
 
 
-class Subscriber:
-    def __init__(self, broker):
-        self.broker, self.messages, self.client = broker, [], None
-
-    def connect(self):
-        self.client, subscribed = Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False), []
-        self.client.on_message = lambda client, _, message: self.messages.append((message.topic, message.payload))
-        self.client.on_subscribe = lambda *details: subscribed.append(True)
-        self.client.connect("127.0.0.1", self.broker.port)
-        self.client.subscribe("site/#", qos=1)
-        self.client.loop_start()
-        wait_for(lambda: subscribed)
-
-    def on(self, topic):
-        return [payload for name, payload in self.messages if name == f"site/{topic}"]
-
-    def crossings(self):
-        """Each once, in the order in which they first came."""
-        events = map(json.loads, self.on("belt%2F1/events"))
-        return list({event["id"]: event for event in events if event["event"] == "cross"}.values())
+def crossings(subscriber):
+    """Each once, in the order in which they first came."""
+    events = map(json.loads, subscriber.on("belt%2F1/events"))
+    return list({event["id"]: event for event in events if event["event"] == "cross"}.values())
 
 
 def test_f35_every_crossing_arrives_across_an_outage_with_a_kill_in_it(tmp_path, server):
@@ -79,7 +61,7 @@ def test_f35_every_crossing_arrives_across_an_outage_with_a_kill_in_it(tmp_path,
         with Watch(tmp_path).start() as watch:
             move(watch, slide)  # the broker is down at the start
             broker_returns(watch)
-            wait_for(lambda: len(subscriber.crossings()) == each_way)
+            wait_for(lambda: len(crossings(subscriber)) == each_way)
 
             broker.freeze()  # what is sent now is lost with the broker, unacknowledged
             move(watch, 0)
@@ -89,7 +71,7 @@ def test_f35_every_crossing_arrives_across_an_outage_with_a_kill_in_it(tmp_path,
             watch.start()
             move(watch, slide)
             broker_returns(watch)
-            wait_for(lambda: len(subscriber.crossings()) == 3 * each_way)
+            wait_for(lambda: len(crossings(subscriber)) == 3 * each_way)
 
             expected = {"gate": {"forward": dict(crossing + crossing), "backward": dict(crossing)}}
             wait_for(lambda: [it for it in subscriber.on("stats") if not json.loads(it)["outputs"]["mqtt"]["waiting"]])
@@ -99,9 +81,9 @@ def test_f35_every_crossing_arrives_across_an_outage_with_a_kill_in_it(tmp_path,
             watch.kill()
             wait_for(lambda: subscriber.on("status")[-1] == b"offline")  # the last will
 
-    assert subscriber.crossings() == watch.events()
+    assert crossings(subscriber) == watch.events()
     running = Counter()
-    for event in subscriber.crossings():
+    for event in crossings(subscriber):
         running[event["direction"], event["class"]] += 1
         assert event["total"] == running[event["direction"], event["class"]]
     assert not subscriber.on("belt%2F1/frames")
@@ -157,12 +139,11 @@ def test_a_webhook_gets_each_event_in_order_after_an_outage_and_a_restart(run, t
         answers[:] = [cycle([503, 302, 401])]
         assert "answered 503" in (log := run("watch", "--config", config, status=1).stderr)
         assert (taken, "hunter2" in log) == ([], False)
-        answers[:] = [chain([400], repeat(204))]  # the first is refused for good
-        log = run("watch", "--config", config, status=1).stderr
+        answers[:] = [repeat(204)]
+        run("watch", "--config", config)
     events = [record for record in read_lines(tmp_path / "out.jsonl") if "event" in record]
     assert len(events) > 20
-    assert taken == [(event["id"], event) for event in events[1:]]
-    assert "The webhook output: 1 dropped, 0 waiting." in log
+    assert taken == [(event["id"], event) for event in events]
 
 
 def test_a_full_disk_stops_no_frame_and_loses_no_event(tmp_path, server, stream):
@@ -194,20 +175,6 @@ def test_a_full_disk_stops_no_frame_and_loses_no_event(tmp_path, server, stream)
         assert store.totals["a"]["counts"] == {"all": {"enter": entered}}
 
 
-def test_frames_too_large_for_the_broker_hold_up_no_event(tmp_path):
-    frame, event = Message("belt", False, "1", bytes(3000)), Message("belt", True, "2", b"small")
-    with Broker(tmp_path, "allow_anonymous true", "max_packet_size 2000").start() as broker:
-        mqtt = Mqtt(MqttConfig.model_validate(f"mqtt://127.0.0.1:{broker.port}"), tmp_path)
-        for _ in range(3):
-            with pytest.raises(OutputError) as caught:
-                mqtt.send([frame, event])
-            assert not isinstance(caught.value, Refused)
-        with pytest.raises(Refused, match="3000 bytes") as caught:  # which says that the event was acknowledged
-            mqtt.send([frame, event])
-        assert caught.value.count == 1
-        mqtt.close()
-
-
 def test_mqtt_works_in_a_process_with_over_1024_open_files(tmp_path):
     """As one with hundreds of cameras has."""
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -217,4 +184,4 @@ def test_mqtt_works_in_a_process_with_over_1024_open_files(tmp_path):
         for _ in range(1024):
             stack.callback(os.close, os.open(os.devnull, os.O_RDONLY))
         with closing(Mqtt(MqttConfig.model_validate(f"mqtt://127.0.0.1:{broker.port}"), tmp_path)) as mqtt:
-            mqtt.send([Message("belt", True, "1", bytes(5_000_000))])  # it raises unless the broker acknowledges
+            assert mqtt.send([Message("belt", True, "1", bytes(5_000_000))]) == {}

@@ -36,6 +36,25 @@ def test_f21_a_file_loses_no_frame_even_to_a_slow_output(run, stream, monkeypatc
     assert len(read_clip(video)) == 30
 
 
+def test_a_job_over_files_keeps_all_that_it_and_earlier_jobs_wrote(run, tmp_path, stream):
+    tiny = {"max_mb": 0.001, "max_days": 1e-9}
+    outputs = {"json": tiny | {"path": "out.jsonl"}, "video": tiny | {"folder": "video"}}
+    config = write_config(tmp_path, {"a": str(stream)}, outputs)
+    for jobs in (1, 2):
+        run("watch", "--config", config, "--imgsz", 96)
+        assert [record["frame"] for record in read_lines(tmp_path / "out.jsonl")] == [*range(30)] * jobs
+        assert [len(read_clip(video)) for video in (tmp_path / "video").iterdir()] == [30] * jobs
+
+
+def test_a_job_that_has_ended_waits_for_its_slow_outputs(run, tmp_path, stream, monkeypatch):
+    close = Clips.close
+    monkeypatch.setattr("foveate.watch.watcher._STOP_WITHIN", 0)
+    monkeypatch.setattr(Clips, "close", lambda clips: (time.sleep(0.3), close(clips), closed.append(time.time())))
+    closed = []
+    run("watch", "--config", write_config(tmp_path, {"a": str(stream)}, {"video": "video"}), "--imgsz", 96)
+    assert closed[0] <= read_lines(tmp_path / "status.json")[0]["time"] + 0.001
+
+
 def test_each_camera_has_its_own_settings(run, tmp_path, stream):
     left_half = [[0, 0], [0.5, 0], [0.5, 1], [0, 1]]
     cameras = {"plain": {}, "tracked": {"track": True}, "masked": {"ignore": [left_half]}}

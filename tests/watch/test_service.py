@@ -12,7 +12,7 @@ import pytest
 
 from foveate.demo.bundled import bundled_model
 from foveate.watch.store import Store
-from support.servers import PATIENCE, wait_for
+from support.servers import PATIENCE, wait_for, web_server
 from support.watching import EVERYWHERE, Watch, write_config
 
 FAULT = """
@@ -30,10 +30,20 @@ def faulty(*arguments):
 
 HostPipeline.run = faulty
 """
-STEPPED_CLOCK = """
-import os, time
-real = time.time
-time.time = lambda: real() + int(os.readlink("step"))
+KILL = """
+import os, signal
+from foveate.watch.outputs.json_lines import Rotating
+from foveate.watch.store import Store
+
+def dying(method, is_fatal):
+    def call(*arguments, **keywords):
+        outcome = method(*arguments, **keywords)
+        if is_fatal(*arguments):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return outcome
+    return call
+
+{}
 """
 
 
@@ -99,19 +109,14 @@ def test_sighup_swaps_only_to_what_works_and_keeps_the_cameras_connected(tmp_pat
         assert name == "c" or len(entered) == len(set(entered))
 
 
-def test_wall_clock_steps_of_an_hour_change_no_duration_and_reset_once(tmp_path, camera):
-    def step(seconds):
-        (tmp_path / "next").symlink_to(str(seconds))
-        (tmp_path / "next").replace(tmp_path / "step")
-
-    step(0)
+def test_wall_clock_steps_of_an_hour_change_no_duration_and_reset_once(tmp_path, camera, clock):
     reset_at = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(minutes=30)
     write_config(tmp_path, {"a": camera}, {"json": "-"}, reset_at=f"{reset_at:%H:%M}")  # a file rotates by date
-    stepped = {"prelude": STEPPED_CLOCK, "env": os.environ | {"TZ": "UTC"}}
+    stepped = {"prelude": clock.prelude, "env": os.environ | {"TZ": "UTC"}}
     with (tmp_path / "out.jsonl").open("wb") as lines, Watch(tmp_path, stdout=lines, **stepped).start() as watch:
         wait_for(watch.events)
         for seconds in (3600, 0, -3600, 0, 3600):
-            step(seconds)
+            clock.step(seconds - round(clock.time() - time.time()))
             wait_for(lambda seconds=seconds: abs(watch.status()["time"] - time.time() - seconds) < PATIENCE)
             assert abs(watch.wait_for_frames(2)[-1]["time"] - time.time() - seconds) < PATIENCE
         assert watch.stop() == 0
@@ -134,3 +139,37 @@ def test_a_reload_that_starts_counting_takes_up_the_saved_totals(tmp_path, camer
         watch.reload()
         first, *_ = wait_for(lambda: [event for event in watch.events() if event["class"] == "nut"])
     assert first["total"] == 1001
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        "Store.save = dying(Store.save, lambda store, states, messages, *rest: messages)",
+        "Rotating.write = dying(Rotating.write, lambda file, lines: any(b'event' in line for line in lines))",
+    ],
+    ids=["after the commit", "after the line"],
+)
+def test_after_a_kill_the_json_file_holds_each_counted_event_once(tmp_path, camera, moment):
+    write_config(tmp_path, {"a": camera})
+    with Watch(tmp_path, prelude=KILL.format(moment)).start() as watch:
+        assert watch.process.wait(PATIENCE) == -9
+    with Watch(tmp_path).start() as watch:
+        watch.wait_for_frames(2)
+        assert watch.stop() == 0
+    entered = [event["id"] for event in watch.events() if event["event"] == "enter"]
+    with closing(Store(tmp_path / "state")) as store:
+        assert len(entered) == len(set(entered)) == sum(store.totals["a"]["counts"]["all"]["enter"].values()) > 0
+
+
+def test_a_box_that_starts_in_1970_waits_for_its_clock_and_says_if_a_stop_finds_events_lost(tmp_path, camera, clock):
+    now = time.time()
+    clock.step(60 - now)
+    with web_server(lambda request: request.send_error(503)) as port:
+        write_config(tmp_path, {"a": camera}, {"webhook": {"url": f"http://127.0.0.1:{port}/", "spool_mb": 0.0001}})
+        with Watch(tmp_path, prelude=clock.prelude).start() as watch:
+            wait_for(lambda: "The clock has not been set" in watch.log())
+            clock.step(now - 60)
+            assert min(event["time"] for event in wait_for(watch.events)) > now
+            assert watch.stop() == 1
+    assert watch.status()["outputs"]["webhook"]["lost_events"] > 0
+    assert "Not everything reached the webhook output" in watch.log()

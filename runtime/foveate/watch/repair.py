@@ -18,7 +18,7 @@ from foveate.watch.state_file import NAME, DamagedState, Message
 from foveate.watch.store import Store
 
 _UNREADABLE = (sqlite3.Error, UnicodeDecodeError)
-_LONGEST_SKIP = 2**40  # rows
+_LONGEST_SKIP = 2**32  # rows
 
 log = logging.getLogger(__name__)
 
@@ -77,23 +77,33 @@ def _messages(path: Path) -> dict[str, list[Message]]:
 
 
 def _rows(path: Path, table: str) -> Iterator[tuple[Any, ...]]:
-    """Each row that can be read, after its rowid. Those on a damaged page are stepped over."""
+    """Each row that can be read, after its rowid."""
     with closing(sqlite3.connect(path)) as database:
         database.text_factory = lambda text: text.decode(errors="replace")
         with suppress(*_UNREADABLE):
             database.execute("PRAGMA writable_schema = ON")  # which has SQLite read a file that is cut short
         last = 0
+        try:
+            for row in database.execute(f"SELECT rowid, * FROM {table}"):
+                last = row[0]
+                yield row
+        except _UNREADABLE:
+            yield from _rows_by_seeking(database, table, last + 1)
+
+
+def _rows_by_seeking(database: sqlite3.Connection, table: str, first: int) -> Iterator[tuple[Any, ...]]:
+    """The rows from the rowid `first` on, each looked up alone, so that a damaged page does not end the scan."""
+    query = f"SELECT rowid, * FROM {table} WHERE rowid >= ? ORDER BY rowid LIMIT 1"
+    skip = 0
+    while skip < _LONGEST_SKIP:
+        try:
+            row = database.execute(query, [first + skip]).fetchone()
+        except _UNREADABLE:
+            skip += 1 + skip // 100
+            continue
+        if row is None:
+            return
+        yield row
+        first = max(row[0], first + skip) + 1
         skip = 0
-        while skip < _LONGEST_SKIP:
-            try:
-                query = f"SELECT rowid, * FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 1"
-                row = database.execute(query, [last + skip]).fetchone()
-            except _UNREADABLE:
-                skip += 1 + skip // 100
-                continue
-            if row is None:
-                return
-            yield row
-            last = max(row[0], last + skip + 1)
-            skip = 0
     log.warning("The end of the table %s can't be read.", table)

@@ -31,13 +31,14 @@ _SETTINGS = (
 class Store:
     """The open state folder, safe from many threads.
 
-    `totals` holds what was last saved for each camera, and `waiting` counts each destination's messages.
+    `totals` holds what was last saved for each camera. `waiting` and `sizes` count each destination's messages and
+    their bytes.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.waiting = Counter[str]()
-        self._bytes = Counter[str]()
+        self.sizes = Counter[str]()
         self._path = folder / state_file.NAME
         self._turn = threading.Lock()
         with writing(f"the state folder {folder}"):
@@ -52,7 +53,7 @@ class Store:
             sizes = self._database.execute("SELECT destination, count(*), sum(length(body)) FROM spool GROUP BY 1")
             for destination, count, size in sizes:
                 self.waiting[destination] = count
-                self._bytes[destination] = size
+                self.sizes[destination] = size
             self._opened = opened.pop_all()
 
     def save(
@@ -61,10 +62,12 @@ class Store:
         messages: Mapping[str, Sequence[Message]],
         most_bytes: Mapping[str, float],
         receipts: Mapping[str, Collection[str]] | None = None,
+        keeping_events: Collection[str] = (),
     ) -> dict[str, list[bool]]:
         """Save cameras' totals and destinations' messages, and delete those whose ids are in `receipts`: all or none.
 
         Returns, for each message that a destination lost to stay within `most_bytes`, whether it was an event.
+        Those in `keeping_events` lose only frames.
         """
         texts = {camera: json.dumps(saved) for camera, saved in totals.items()}
         rows = [(camera, text, state_file.backup_of(camera, text)) for camera, text in texts.items()]
@@ -74,7 +77,10 @@ class Store:
                 self._insert(destination, new)
             for destination, ids in (receipts or {}).items():
                 self._delete(destination, self._numbers(destination, set(ids)))
-            evicted = {name: self._evict(name, most) for name, most in most_bytes.items() if name in messages}
+            evicted = {
+                name: self._evict(name, most_bytes[name], name in keeping_events)
+                for name in most_bytes.keys() & messages.keys()
+            }
         self.totals.update(totals)
         return evicted
 
@@ -114,22 +120,24 @@ class Store:
         rows = ((destination, *message, state_file.checksum_of(destination, *message)) for message in messages)
         self._database.executemany("INSERT INTO spool VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
         self.waiting[destination] += len(messages)
-        self._bytes[destination] += sum(len(message.body) for message in messages)
+        self.sizes[destination] += sum(len(message.body) for message in messages)
 
     def _numbers(self, destination: str, ids: set[str]) -> list[int]:
         query = "SELECT number, id FROM spool WHERE destination = ? ORDER BY number"
         with closing(self._database.execute(query, [destination])) as rows:
             return list(islice((number for number, message_id in rows if message_id in ids), len(ids)))
 
-    def _evict(self, destination: str, most_bytes: float) -> list[bool]:
+    def _evict(self, destination: str, most_bytes: float, keeps_events: bool) -> list[bool]:
         """Delete frames before events, the oldest first, until the rest fit."""
         query = "SELECT number, is_event FROM spool WHERE destination = ? ORDER BY is_event, number LIMIT 1"
         evicted = []
-        while self._bytes[destination] > most_bytes:
+        while self.sizes[destination] > most_bytes:
             oldest = self._database.execute(query, [destination]).fetchone()
             if oldest is None:  # someone has emptied the spool by hand
                 break
             number, is_event = oldest
+            if is_event and keeps_events:
+                break
             self._delete(destination, [number])
             evicted.append(bool(is_event))
         return evicted
@@ -139,17 +147,17 @@ class Store:
             if found := self._database.execute("SELECT length(body) FROM spool WHERE number = ?", [number]).fetchone():
                 self._database.execute("DELETE FROM spool WHERE number = ?", [number])
                 self.waiting[destination] -= 1
-                self._bytes[destination] -= found[0]
+                self.sizes[destination] -= found[0]
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
         with self._turn:
             waiting = self.waiting.copy()
-            sizes = self._bytes.copy()
+            sizes = self.sizes.copy()
             try:
                 with self._database:
                     yield
             except sqlite3.Error as error:
                 self.waiting = waiting
-                self._bytes = sizes
+                self.sizes = sizes
                 raise OutputError(f"Can't write {self._path}: {error}.") from error

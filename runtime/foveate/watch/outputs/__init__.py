@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 _RECORDS = 256  # how many may wait for an output, and two more for each camera
 _PICTURES = 16  # likewise
-_UNWRITTEN_BYTES = 100e6  # of events that the spool may hold for the JSON output
+_UNWRITTEN_BYTES = 100e6  # of events that the spool may hold for the JSON output on a full disk
 _LAST_COMMIT = 0.5  # seconds of the time for closing that are kept for the state
 _LAST_STATUS = 0.5  # seconds that its file may take, after the others have had their time
 _FINISHING = 120.0  # more seconds that a job which has ended gives its files to close
@@ -52,9 +52,10 @@ class Outputs:
         self._room = _RECORDS + spare
         self._lines = wanted.json_lines and open_lines(wanted.json_lines, disks, self._is_finite)
         self._json = self._lines and JsonOutlet(self._lines, self._room)
-        clips = wanted.video and Clips(_retention(wanted.video, ".mp4", config, disks))
+        self._series: list[CameraSeries] = []
+        clips = wanted.video and Clips(self._retention(wanted.video, ".mp4", config, disks))
         self._video = clips and Outlet("video", clips, _PICTURES + spare)
-        self._album = wanted.snapshots and Snapshots(_retention(wanted.snapshots, ".jpg", config, disks))
+        self._album = wanted.snapshots and Snapshots(self._retention(wanted.snapshots, ".jpg", config, disks))
         self._snapshots = self._album and Outlet("snapshots", self._album, _PICTURES + spare)
         self._status_file = wanted.status and Outlet("status", _Replaced(wanted.status), _RECORDS)
         self._status_at = -math.inf
@@ -181,13 +182,26 @@ class Outputs:
             _wait([self._status_file], time.monotonic() + _LAST_STATUS)
         return not any(output.thread.is_alive() for output in self._all())
 
+    def _retention(self, pictures: FolderConfig, suffix: str, config: Config, disks: Disks) -> KeepAll:
+        require_writable(pictures.folder / "picture")
+        if config.needs_state:  # no other process can have that folder
+            series = CameraSeries(pictures.folder, suffix, config.cameras, config.state, owner="")
+        else:
+            series = CameraSeries(pictures.folder, suffix, config.cameras, pictures.folder, config.outputs.owner)
+        self._series.append(series)
+        disk = disks.of(pictures.folder)
+        return KeepAll(series, disk) if self._is_finite else Retention(series, disk, pictures)
+
     def _attach(self, store: Store) -> None:
         self._store = store
+        for series in self._series:
+            series.adopt(store.totals.copy())
         self._journal = self._journal or Journal(store, self._room)
         routes = {}
         for name, (remote, transport) in self._remotes.items():
             self._couriers.append(Courier(name, transport, store))
-            routes[name] = Route(self._couriers[-1], math.inf if self._is_finite else 1e6 * remote.spool_mb)
+            most_bytes = math.inf if self._is_finite else 1e6 * remote.spool_mb
+            routes[name] = Route(self._couriers[-1], most_bytes, is_firm="spool_mb" in remote.model_fields_set)
         if self._json:
             self._json.attach(store, self._journal)
             routes["json"] = Route(self._json, math.inf if self._is_finite else _UNWRITTEN_BYTES)
@@ -245,16 +259,6 @@ class _Replaced:
 def is_finite(config: Config) -> bool:
     """Whether every source is a file, so that the run ends by itself."""
     return all(camera.source.kind == "file" for camera in config.cameras.values())
-
-
-def _retention(pictures: FolderConfig, suffix: str, config: Config, disks: Disks) -> KeepAll:
-    require_writable(pictures.folder / "picture")
-    if config.needs_state:  # no other process can have that folder
-        series = CameraSeries(pictures.folder, suffix, config.cameras, config.state, owner="")
-    else:
-        series = CameraSeries(pictures.folder, suffix, config.cameras, pictures.folder, config.outputs.owner)
-    disk = disks.of(pictures.folder)
-    return KeepAll(series, disk) if is_finite(config) else Retention(series, disk, pictures)
 
 
 def _needs(config: Config) -> object:

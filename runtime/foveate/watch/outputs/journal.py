@@ -18,6 +18,7 @@ class Route(NamedTuple):
 
     output: Output
     most_bytes: float
+    is_firm: bool = False  # or else events may exceed that while the disk has room
 
 
 class _Entry(NamedTuple):
@@ -42,6 +43,7 @@ class Journal(Output):
         super().__init__("state")
         self.routes: dict[str, Route] = {}
         self._store = store
+        self._disk = Disk(store.folder)
         self._room = room
         self._next = _Batch()
         self._in_hand = _Batch()
@@ -116,7 +118,8 @@ class Journal(Output):
         if not (batch.entries or batch.states or batch.receipts):
             self._note(None)
             return
-        if not all(entry.message.is_event for entry in batch.entries) and not Disk(self._store.folder).fits_frames():
+        has_room = self._disk.fits_frames()
+        if not has_room:
             batch.entries = self._without_frames(batch.entries, NEARLY_FULL)
         messages = defaultdict(list)
         for message, destinations in batch.entries:
@@ -124,10 +127,14 @@ class Journal(Output):
                 messages[destination].append(message)
         routes = self.routes
         most_bytes = {name: route.most_bytes for name, route in routes.items()}
-        evicted = self._store.save(batch.states, messages, most_bytes, batch.receipts)
+        elastic = [name for name, route in routes.items() if not route.is_firm]
+        if not has_room:  # they stay at the size that they have reached, so that totals can still be saved
+            most_bytes |= {name: max(most_bytes[name], self._store.sizes[name]) for name in elastic}
+        evicted = self._store.save(batch.states, messages, most_bytes, batch.receipts, elastic if has_room else ())
         self._note(None)
         for name, are_events in evicted.items():
-            routes[name].output.drop(len(are_events), "Its spool is full: see spool_mb.", events=sum(are_events))
+            reason = "Its spool is full: see spool_mb." if has_room else NEARLY_FULL
+            routes[name].output.drop(len(are_events), reason, events=sum(are_events))
             routes[name].output.wake()
 
     def _put_back(self, batch: _Batch) -> None:

@@ -56,16 +56,22 @@ class CameraSeries(Series):
     def __init__(self, folder: Path, suffix: str, cameras: Iterable[str], ledgers: Path, owner: str) -> None:
         super().__init__(folder, suffix, map(plain_name, cameras))
         digest = hashlib.sha256(ascii((owner, str(folder.resolve()), suffix)).encode()).hexdigest()
+        self._former_stems: list[str] = []
         self._ledger = ledgers / f".cameras-{digest[:12]}"
+
+    def adopt(self, cameras: Iterable[str]) -> None:
+        """Name cameras that the owner is known to have had, for a first run that finds no ledger."""
+        self._former_stems = [plain_name(camera) for camera in cameras]
 
     def paths(self) -> list[Path]:
         files = self._stamped()
-        before = self._read_ledger()
+        written = self._read_ledger()
+        before = written or dict.fromkeys(self._former_stems, "")
         last_files = dict.fromkeys(self._stems, "")
         for stem, path in files:
             if stem in before and stem not in self._stems and path.name <= (before[stem] or path.name):
                 last_files[stem] = max(last_files.get(stem, ""), path.name)
-        if last_files != before:
+        if last_files != written:
             self._write_ledger(last_files)
         return [path for stem, path in files if stem in self._stems or path.name <= last_files.get(stem, "")]
 
