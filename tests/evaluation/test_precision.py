@@ -36,7 +36,7 @@ def reported(report):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"conf": 0.5}, {"conf": 0.9337}, {"iou": 0.97}, {"class_conf": {"nut": 0.95, "bolt": 1}}],
+    [{}, {"conf": 0.5}, {"conf": 0.9337}, {"iou": 0.97}, {"merge": True}, {"class_conf": {"nut": 0.95, "bolt": 1}}],
     ids=str,
 )
 def test_they_are_those_of_predict_at_the_stated_confidence(bundled, own, options):
@@ -52,6 +52,13 @@ def test_they_are_those_of_predict_at_the_stated_confidence(bundled, own, option
     expected = counted(bundled, own, max_det=100, **options | {"conf": conf})
     assert reported(report) == {name: pytest.approx(pair) for name, pair in expected.items()}
     assert [report["box"]["precision"], report["box"]["recall"]] == pytest.approx(np.mean([*expected.values()], axis=0))
+
+
+def test_with_tiles_too(parts):
+    model = foveate.load(MODEL, tile=256)
+    report = foveate.evaluate(model, parts / "coco.json").to_dict()
+    expected = counted(model, parts, conf=report["box"]["conf"])
+    assert reported(report) == {name: pytest.approx(pair) for name, pair in expected.items()}
 
 
 def test_no_other_confidence_gives_a_better_mean_f1(bundled, parts):

@@ -8,12 +8,15 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 
 import foveate
 from support.datasets import pycocotools_figures
 
 OLD_VAL = Path(__file__).parents[1] / "support" / "old_val.py"
+REPOSITORY_VAL = OLD_VAL.with_name("repository_val.py")
 # Ultralytics 8.4.190's `predict` and YOLOv5's own code at these settings, scored by pycocotools.
 PUBLISHED = {
     "yolo26n-seg": {"box": 43.41, "mask": 37.25},
@@ -83,8 +86,44 @@ def test_the_yolo_method(assets, model_file, coco128, old_val, name, options):
     assert len(result.totals) == 1 + ("seg" in name)
 
 
-def test_int8_loses_under_a_point_on_photos_that_played_no_part(assets, model_file, coco128, tmp_path):
-    name = "yolov8n"  # YOLO26n-seg takes minutes, and `make bench ARGS=int8` holds it to the same limit
+def assert_same_as_repository(model, checkpoint, package, images, imgsz, rect, home):
+    command = [sys.executable, REPOSITORY_VAL, package, checkpoint, images, str(imgsz), str(rect)]
+    settings = {"YOLOV5_CONFIG_DIR": str(home)}
+    done = subprocess.run(command, cwd=home, env=os.environ | settings, stdout=subprocess.PIPE, check=True)
+    expected = json.loads(done.stdout.splitlines()[-1])
+    result = foveate.evaluate(model, images, method="yolo", imgsz=imgsz, rect=rect)
+    print(expected, result.totals)
+    assert expected["box"]["map"] > 0.1
+    assert list(result.totals) == list(expected)
+    for kind, figures in expected.items():
+        assert {name: result[kind][name] for name in figures} == pytest.approx(figures, abs=0.002)
+
+
+@pytest.mark.parametrize(("name", "imgsz", "rect"), [("yolov5n-seg-fit", 224, True), ("yolov5n", 416, False)])
+def test_the_yolo_method_shrinks_pictures_as_yolov5_does(assets, model_file, coco128, tmp_path, name, imgsz, rect):
+    images = coco128.with_name("data") / "images/train2017"
+    checkpoint = assets / "weights" / f"{name}.pt"
+    assert_same_as_repository(model_file(name), checkpoint, "yolov5", images, imgsz, rect, tmp_path)
+
+
+def test_the_yolo_method_shrinks_pictures_as_yolov9_does(untrained, exported, coco, tmp_path):
+    """An untrained model's own finds are its labels. They move with every pixel, so only the same input passes."""
+    checkpoint = untrained("original-gelan-t")
+    model = foveate.load(exported(checkpoint))
+    images = tmp_path / "pictures"
+    images.mkdir()
+    for photo in coco[:40]:
+        picture = cv2.GaussianBlur(cv2.imread(str(photo)), None, 1)
+        cv2.imwrite(str(images / f"{photo.stem}.png"), picture)
+        found = model(picture, conf=0.001, max_det=30)
+        boxes = np.column_stack([(found.xyxy[:, :2] + found.xyxy[:, 2:]) / 2, found.xyxy[:, 2:] - found.xyxy[:, :2]])
+        rows = np.column_stack([found.class_ids, boxes / np.tile(picture.shape[1::-1], 2)])
+        np.savetxt(images / f"{photo.stem}.txt", rows)
+    assert_same_as_repository(exported(checkpoint), checkpoint, "yolo9", images, 160, False, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["yolov8n", "yolo26n-seg"])
+def test_int8_loses_under_a_point_on_photos_that_played_no_part(assets, model_file, coco128, tmp_path, name):
     made = foveate.quantize(model_file(name), tmp_path / "int8.onnx", assets / "data/imagenet/images", data=coco128)
     result = foveate.evaluate(tmp_path / "int8.onnx", assets / "data/coco")
     print(made, result.totals)

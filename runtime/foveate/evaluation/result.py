@@ -1,7 +1,7 @@
 """What an evaluation found, as attributes, JSON and a table."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +58,17 @@ class Evaluation:
         if self.settings["method"] == "yolo":
             return f"Precision and recall are interpolated as in training, at {place}."
         return f"Precision and recall are those of predict at {place}."
+
+    def with_precision_of(self, other: "Evaluation") -> "Evaluation":
+        """This evaluation, with the precision and recall that `other` has at the threshold that it ran at."""
+        curves = other.curves["box"]
+        columns = {"precision": curves.precision[:, 0], "recall": curves.recall[:, 0]}
+        totals = self.totals["box"] | {name: float(values.mean()) for name, values in columns.items()}
+        classes = [
+            row | {"box": row["box"] | {name: float(values[at]) for name, values in columns.items()}}
+            for at, row in enumerate(self.classes)
+        ]
+        return replace(self, totals=self.totals | {"box": totals}, classes=classes)
 
     def to_dict(self) -> Figures:
         thresholds = {} if "top1" in self.totals else {"class_conf": self.class_conf}

@@ -113,13 +113,37 @@ class Evaluator:
         save_txt: Path | None = None,
         save_conf: bool = False,
     ) -> Evaluation:
-        data, spec, start = self.data, model.spec, time.perf_counter()
+        """Measure the model, which the result calls `name`."""
+        result = self._measure(model, name, progress, save_json, save_txt, save_conf)
+        settings = self.settings
+        if settings.method != "coco" or not (settings.tile or settings.options.merge) or not result.curves:
+            return result
+        # Tiles and merging let faint detections reshape sure ones, so only a run at that threshold shows what it gives.
+        options = replace(settings.options, conf=result["box"]["conf"])
+        again = replace(self, settings=replace(settings, options=options))._measure(model, name, progress)
+        return result.with_precision_of(again)
+
+    def _measure(
+        self,
+        model: Model,
+        name: str,
+        progress: Progress | None,
+        save_json: Path | None = None,
+        save_txt: Path | None = None,
+        save_conf: bool = False,
+    ) -> Evaluation:
+        data = self.data
+        spec = model.spec
+        start = time.perf_counter()
         if spec.task == "classify" and (save_json or save_txt):
             raise OptionError("--save-json and --save-txt keep detections. For a classifier, use `foveate predict`.")
         if self.settings.imgsz != spec.imgsz and not self.settings.rect_batch:
             raise OptionError("This model was loaded at another size. Give imgsz to `load`, or pass its path.")
-        skipped, classes, scored = self._tolerated(data.bad), self._classes(model), list[Sample]()
-        scorer, step = self._scorer(model, classes, whole_masks=bool(save_json or save_txt)), model.pipeline.batch_size
+        skipped = self._tolerated(data.bad)
+        classes = self._classes(model)
+        scorer = self._scorer(model, classes, whole_masks=bool(save_json or save_txt))
+        step = model.pipeline.batch_size
+        scored: list[Sample] = []
 
         def work(pipeline: Pipeline, samples: list[Sample]) -> tuple[list[Sample], Sequence[Any], list[InputError]]:
             read = [_read(sample, model.bit_depth) for sample in samples]
@@ -176,13 +200,15 @@ class Evaluator:
         return classes.as_one() if self.settings.single_cls else classes
 
     def _scorer(self, model: Model, classes: ClassMap, whole_masks: bool) -> Scorer:
-        spec, settings = model.spec, self.settings
+        spec = model.spec
+        settings = self.settings
         if spec.task == "classify":
             return ClassScorer(settings.options, classes)
-        masks, shapes = spec.task == "segment" and self.data.has_masks, None
+        masks = spec.task == "segment" and self.data.has_masks
         if settings.training_code is None:
             coco = CocoMethod(settings.options, classes, masks)
             return ObjectScorer(coco, spec, classes, settings.options, model.options)
+        shapes = None
         if settings.rect_batch:
             sizes = {sample.path: upright_size(sample.path) for sample in self.data.samples}
             shapes = rect_shapes(sizes, max(settings.imgsz), spec.stride, settings.rect_batch)
