@@ -90,6 +90,15 @@ def test_released_totals_of_the_wrong_shape_cost_only_their_camera(released, tex
     assert "totals of 'odd' can't be recovered" in caplog.text
 
 
+@pytest.mark.parametrize("is_migrated", [False, True])
+def test_a_lost_header_and_schema_cost_nothing(tmp_path, released, is_migrated):
+    whole = contents(released if is_migrated else shutil.copytree(released, tmp_path / "copy"))
+    with (released / "watch.sqlite").open("r+b") as file:
+        file.write(b"?" * 4096)
+    repair_state(released)
+    assert contents(released) == whole
+
+
 def test_a_changed_digit_is_reported_by_both_commands_and_repaired(run, tmp_path):
     state = tmp_path / "state"
     with closing(Store(state)) as store:

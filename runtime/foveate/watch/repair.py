@@ -17,6 +17,10 @@ from foveate.watch import state_file
 from foveate.watch.state_file import NAME, DamagedState, Message
 from foveate.watch.store import Store
 
+_Row = tuple[Any, ...]
+
+_PAGE = 4096  # bytes
+_PAGE_COUNT = slice(28, 32)  # in the header
 _UNREADABLE = (sqlite3.Error, UnicodeDecodeError)
 _LONGEST_SKIP = 2**32  # rows
 
@@ -35,8 +39,10 @@ def repair_state(folder: Path) -> None:
 
 
 def _replace(folder: Path) -> None:
-    totals = _totals(folder / NAME)
-    messages = _messages(folder / NAME)
+    with TemporaryDirectory(dir=folder) as scratch:
+        readings = [_with_new_first_page(folder, Path(scratch)), folder / NAME]
+        totals = _totals(_most_rows(readings, "totals"))
+        messages = _messages(_most_rows(readings, "spool"))
     kept = next(path for number in count(1) if not (path := folder / f"damaged-{number}").exists())
     with TemporaryDirectory(dir=folder) as draft:
         with closing(Store(Path(draft))) as store:
@@ -54,9 +60,26 @@ def _replace(folder: Path) -> None:
     )
 
 
-def _totals(path: Path) -> dict[str, Any]:
+def _with_new_first_page(folder: Path, scratch: Path) -> Path:
+    """A copy of the state file with a new one's header and schema, without which no row can be read."""
+    Store(scratch).close()
+    copy = scratch / NAME
+    page = bytearray(copy.read_bytes()[:_PAGE])
+    page[_PAGE_COUNT] = bytes(4)  # so that SQLite goes by the file's size
+    for file in folder.glob(f"{NAME}*"):
+        shutil.copy(file, scratch)
+    with copy.open("r+b") as opened:
+        opened.write(page)
+    return copy
+
+
+def _most_rows(paths: list[Path], table: str) -> list[_Row]:
+    return max((list(_rows(path, table)) for path in paths), key=len)
+
+
+def _totals(rows: list[_Row]) -> dict[str, Any]:
     totals = {}
-    for _, camera, text, *backup in _rows(path, "totals"):
+    for _, camera, text, *backup in rows:
         if backup and (restored := state_file.from_backup(backup[0])):
             camera, text = restored
         if state_file.are_totals(camera, text):
@@ -66,17 +89,18 @@ def _totals(path: Path) -> dict[str, Any]:
     return totals
 
 
-def _messages(path: Path) -> dict[str, list[Message]]:
+def _messages(rows: list[_Row]) -> dict[str, list[Message]]:
     messages = defaultdict(list)
-    for _, number, destination, camera, is_event, message_id, body, *checksum in _rows(path, "spool"):
-        if state_file.is_message(destination, camera, is_event, message_id, body, *checksum):
+    for _, number, destination, camera, is_event, message_id, body, *checksum in rows:
+        stored = [value for value in checksum if value is not None]  # a row of version 1 has none
+        if state_file.is_message(destination, camera, is_event, message_id, body, *stored):
             messages[destination].append(Message(camera, is_event, message_id, body))
         else:
             log.warning("The unsent message number %s can't be recovered.", number)
     return messages
 
 
-def _rows(path: Path, table: str) -> Iterator[tuple[Any, ...]]:
+def _rows(path: Path, table: str) -> Iterator[_Row]:
     """Each row that can be read, after its rowid."""
     with closing(sqlite3.connect(path)) as database:
         database.text_factory = lambda text: text.decode(errors="replace")
@@ -91,7 +115,7 @@ def _rows(path: Path, table: str) -> Iterator[tuple[Any, ...]]:
             yield from _rows_by_seeking(database, table, last + 1)
 
 
-def _rows_by_seeking(database: sqlite3.Connection, table: str, first: int) -> Iterator[tuple[Any, ...]]:
+def _rows_by_seeking(database: sqlite3.Connection, table: str, first: int) -> Iterator[_Row]:
     """The rows from the rowid `first` on, each looked up alone, so that a damaged page does not end the scan."""
     query = f"SELECT rowid, * FROM {table} WHERE rowid >= ? ORDER BY rowid LIMIT 1"
     skip = 0

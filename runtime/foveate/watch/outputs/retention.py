@@ -107,7 +107,7 @@ class Retention(KeepAll):
         file.path.unlink(missing_ok=True)
         if not self._has_deleted:
             self._has_deleted = True
-            log.info("Deleting the oldest files, from %s on, to keep within max_mb and max_days.", file.path)
+            log.info("Deleting the oldest files, from %s on, for their size or their age.", file.path)
 
     def _follow_clock(self) -> None:
         """List the files at first. After a step of the clock, correct the dates that the next run will go by."""
