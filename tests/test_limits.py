@@ -68,13 +68,13 @@ def huge_sparse_tensor():
 
 # What the message says, by the name of the case: the parser, and a function that makes the file.
 CASES = {
-    "long yaml": ("over 1 MB", "config", lambda: "#" * 2**21),
+    "long yaml": ("over 16 MB", "config", lambda: "#" * 2**25),
     "many values": ("over 50,000 values", "data.yaml", lambda: "[" + "a," * 500_000 + "]"),
     "deep brackets": ("nested over 32 deep", "data.yaml", lambda: "[" * 1_000_000),
     "deep dashes": ("nested over 32 deep", "config", lambda: "- " * 500_000),
     "aliases in a config": ("aliases written out", "config", lambda: DOUBLING),
     "aliases in data.yaml": ("aliases written out", "data.yaml", lambda: DOUBLING),
-    "aliases of long text": ("over 1 MB, with", "config", lambda: f"[&a {'x' * 100_000}{', *a' * 10_000}]"),
+    "aliases of long text": ("over 16 MB, with", "config", lambda: f"[&a {'x' * 100_000}{', *a' * 10_000}]"),
     "long labels": ("over 16 MB", "labels", lambda: "0 " * 9_000_000),
     "many labels": ("over 100,000 lines", "labels", lambda: "0 0 0 0 0\n" * 1_000_000),
     "many names": ("over 100,000 lines", "classes.txt", lambda: "a\n" * 5_000_000),

@@ -16,6 +16,7 @@ from foveate.errors import ModelError, OptionError
 from foveate.files import require_writable, save
 from foveate.graph.cached import cached_plan
 from foveate.graph.plan import Plan
+from foveate.masking import is_address, masked, refuse_addresses
 from foveate.model import Model
 from foveate.options import Options, Overrides, checked_bit_depth, one_of, positive_int
 from foveate.pipelines.crew import Crew
@@ -32,6 +33,7 @@ AnyPath = str | os.PathLike[str]
 
 _MAX_FILE_BYTES = 2**31  # protobuf's own limit
 _SMALLEST_TILE = 32  # anything less was meant as a number of tiles
+_TILED_MAX_DET = 10_000  # the model's own limit suits one view, and a 4K frame has 33
 
 log = logging.getLogger(__name__)
 
@@ -63,13 +65,17 @@ def load(
 
     "triton://host:port/name" is a model that `foveate triton` put on a server, which settles how it runs.
     """
-    wishes, remote = Wishes.of(imgsz, frame_size, batch), is_remote(path)
+    wishes = Wishes.of(imgsz, frame_size, batch)
+    remote = is_remote(path)
+    refuse_addresses(spec=spec)
+    if not remote:
+        require_file(path)
     from_engine, depth = is_engine_file(path) and not remote, checked_bit_depth(bit_depth)
     if from_engine:
         require_engine_settings(path, backend, batch)
         backend = "tensorrt"
     if spec is not None and not from_engine:
-        raise OptionError(f"spec is for engines that have no header, and {path} is not an engine.")
+        raise OptionError(f"spec is for engines that have no header, and {model_name(path)} is not an engine.")
     if tile is not None and positive_int("tile", tile) < _SMALLEST_TILE:
         raise OptionError(f"tile is a tile's side in pixels, from {_SMALLEST_TILE} up, not {tile}. Try 640.")
     if remote:
@@ -97,6 +103,8 @@ def load(
         model = Model(spec, pipeline, replace(target, precision=loaded.precision), defaults)
     if tile is not None:
         model = _tiled(model, int(tile))
+        if options.get("max_det") is None and model.options.max_det == model.spec.max_det:  # nor did a server set it
+            model.options = replace(model.options, max_det=max(model.spec.max_det, _TILED_MAX_DET))
     model.bit_depth = depth
     log.info("Running %s on %s.", model_name(path), model.target)
     for size in wishes.frame_sizes:
@@ -110,7 +118,7 @@ def is_remote(path: AnyPath) -> bool:
 
 def model_name(path: AnyPath) -> str:
     """The file's name, or the one that it has on its server."""
-    return Path(os.fspath(path).partition("?")[0] if is_remote(path) else path).name
+    return Path(os.fspath(path).partition("?")[0].rpartition("@")[2] if is_remote(path) else path).name
 
 
 def require_engine_settings(path: AnyPath, backend: str, batch: int | None) -> None:
@@ -163,6 +171,7 @@ def build(
 
     `workspace` limits TensorRT's scratch memory, in MiB. `check` adds your own pictures to the comparison.
     """
+    refuse_addresses(output=output)
     if not is_engine_file(output):
         raise OptionError(f"The output must be an .engine file, not {output}.")
     require_file(path)
@@ -181,6 +190,8 @@ def build(
 def require_file(path: AnyPath) -> None:
     if is_remote(path):
         raise OptionError("This needs the model's own file, which a Triton server doesn't give out. Name the file.")
+    if is_address(path):
+        raise ModelError(f"Can't read the model {masked(path)}: it must be a file, and it comes before any camera.")
 
 
 @contextmanager

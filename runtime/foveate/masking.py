@@ -19,17 +19,18 @@ _ADDRESS = re.compile(
 
 def is_address(path: str | os.PathLike[str]) -> bool:
     """Whether this looks like a URL, even a mistyped one, and names no file."""
-    return bool(_ADDRESS.search(os.fspath(path))) and not os.path.lexists(path)
+    text = os.fspath(path).removeprefix("hf:")  # export's word for a Hugging Face model, whose folder may follow
+    return bool(_ADDRESS.search(text)) and not os.path.lexists(path)
 
 
 def masked(address: str | os.PathLike[str]) -> str:
     """Name an address by its scheme alone, since any other part may be secret."""
     scheme = _SCHEME.search(os.fspath(address))
-    return f"{scheme[1]}://..." if scheme and not scheme.start() else "(an address)"
+    return f"{scheme[1]}://..." if scheme and not scheme.start() else "an address"
 
 
 def refuse_addresses(**paths: object) -> None:
     """Raise if an argument that should name a file is an address, before any message or new folder can quote it."""
     for name, path in paths.items():
         if isinstance(path, str | os.PathLike) and is_address(path):
-            raise OptionError(f"{name} takes no address, but got {masked(path)}: check the order of the arguments.")
+            raise OptionError(f"{name} takes no address, but it got {masked(path)}: check the order of the arguments.")

@@ -11,6 +11,7 @@ from foveate.arrays import Image, Size
 from foveate.backends import GpuTarget, RemoteTarget, Target
 from foveate.backends.cores import usable_cores
 from foveate.errors import InputError, OptionError
+from foveate.masking import refuse_addresses
 from foveate.options import Options, Overrides, checked_bit_depth, checked_size, positive_int
 from foveate.pipelines import Pipeline
 from foveate.pipelines.crew import Crew, on_threads
@@ -88,6 +89,9 @@ class Model:
         on_error: Callable[[InputError], None] | None = None,
         parallel: bool | None = None,
         bit_depth: int | None = None,
+        ca_file: str | os.PathLike[str] | None = None,
+        verify: bool = True,
+        proxy: bool = False,
         **options: "Unpack[Overrides]",
     ) -> Generator[tuple[Frame, Result], None, None]:
         """Each frame of a file, folder, pattern, video or iterable with its result, in order, decoding ahead.
@@ -97,14 +101,22 @@ class Model:
         A frame's `image` is uint8, whatever the `bit_depth`.
 
         A camera (a URL, a USB index or device, or a GStreamer pipeline) gives its newest frame each time, without end,
-        and is reconnected when it is lost. One that fails before its first frame is an unreadable input.
+        and is reconnected when it is lost. One that fails before its first frame is an unreadable input. Its
+        certificate is checked, against `ca_file` or else the system's, unless `verify` is off. It is reached directly,
+        unless `proxy` lets `http_proxy` apply.
         """
         settings, depth = self.options.updated(options, self.spec), checked_bit_depth(bit_depth) or self.bit_depth
         if isinstance(source, str | int | PurePath):
             from foveate.sources.addresses import Address  # `import foveate` need not pay for it
 
             if (address := Address.parse(str(source))).kind != "file":
-                return _reporting(camera_results(self.pipeline, address, self.gpu, settings), on_error, patient=True)
+                from foveate.sources.connection import Connection, checked_ca_file
+
+                refuse_addresses(ca_file=ca_file)
+                trusted = None if ca_file is None else checked_ca_file(ca_file)
+                connection = Connection(ca_file=trusted, verify=verify, proxy=proxy)
+                results = camera_results(self.pipeline, address, connection, self.gpu, settings)
+                return _reporting(results, on_error, patient=True)
         files = cast(Source, source)
         crew = self.crew if (_names_files(files) if parallel is None else parallel) else None
         return _reporting(stream_results(self.pipeline, crew, files, settings, depth), on_error)

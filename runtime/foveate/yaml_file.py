@@ -6,7 +6,7 @@ Every value stays text until its key says what it is. YAML would make 22:30 a nu
 import re
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -15,24 +15,33 @@ from foveate.errors import InputError
 Keys = tuple[str | int, ...]  # that lead to a value
 
 MAX_BYTES = 1 << 20
-MAX_VALUES = 50_000
 MAX_DEPTH = 32
 
 _MERGE = "<<"
 
 
-def read_yaml(path: Path, nothing: Collection[str] = ()) -> tuple[Any, dict[Keys, int]]:
+class Limits(NamedTuple):
+    """The largest file, with its aliases written out."""
+
+    megabytes: int
+    values: int
+
+
+_SMALL = Limits(MAX_BYTES >> 20, 50_000)
+
+
+def read_yaml(path: Path, nothing: Collection[str] = (), limits: Limits = _SMALL) -> tuple[Any, dict[Keys, int]]:
     """The content, and the line of each value. The words in `nothing`, without quotes, become None."""
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            content = file.read((limits.megabytes << 20) + 1)
     except OSError as error:
         raise InputError(str(path), f"{error.strerror}.") from None
-    if len(content) > MAX_BYTES:
-        raise InputError(str(path), f"it is over {MAX_BYTES >> 20} MB, the limit for a YAML file.")
-    expansion = _Expansion(nothing)
+    if len(content) > limits.megabytes << 20:
+        raise InputError(str(path), f"it is over {limits.megabytes} MB, the limit for such a file.")
+    expansion = _Expansion(nothing, limits)
     try:
-        root = yaml.compose(content, _BoundedLoader)
+        root = _BoundedLoader(content, limits).get_single_node()
         return {} if root is None else expansion.plain(root, ()), expansion.lines
     except yaml.reader.ReaderError:
         raise InputError(str(path), "it is not UTF-8 text, or has control characters. Save it as UTF-8.") from None
@@ -58,9 +67,9 @@ class _Mistake(yaml.MarkedYAMLError):
         super().__init__(problem=problem, problem_mark=mark)
 
 
-def _require_limits(values: int, depth: int, mark: Any) -> None:
-    if values > MAX_VALUES:
-        raise _Mistake(f"the file has over {MAX_VALUES:,} values, with its aliases written out.", mark)
+def _require_limits(limits: Limits, values: int, depth: int, mark: Any) -> None:
+    if values > limits.values:
+        raise _Mistake(f"the file has over {limits.values:,} values, with its aliases written out.", mark)
     if depth > MAX_DEPTH:
         raise _Mistake(f"this is nested over {MAX_DEPTH} deep, or has an alias that contains itself.", mark)
 
@@ -68,11 +77,15 @@ def _require_limits(values: int, depth: int, mark: Any) -> None:
 class _BoundedLoader(yaml.BaseLoader):
     """It stops at a limit, and not after parsing the rest."""
 
-    _values = _depth = 0
+    def __init__(self, content: bytes, limits: Limits) -> None:
+        super().__init__(content)
+        self._limits = limits
+        self._values = 0
+        self._depth = 0
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         self._values += 1
-        _require_limits(self._values, self._depth, self.get_mark())
+        _require_limits(self._limits, self._values, self._depth, self.get_mark())
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
@@ -82,9 +95,12 @@ class _BoundedLoader(yaml.BaseLoader):
 class _Expansion:
     """Writes aliases out, which can make a small file huge."""
 
-    def __init__(self, nothing: Collection[str]) -> None:
+    def __init__(self, nothing: Collection[str], limits: Limits) -> None:
         self.lines: dict[Keys, int] = {}
-        self._nothing, self._values, self._characters = nothing, 0, 0
+        self._nothing = nothing
+        self._limits = limits
+        self._values = 0
+        self._characters = 0
 
     def plain(self, node: yaml.Node, keys: Keys) -> Any:
         self._count(node, len(keys))
@@ -114,11 +130,11 @@ class _Expansion:
 
     def _count(self, node: yaml.Node, depth: int) -> None:
         self._values += 1
-        _require_limits(self._values, depth, node.start_mark)
+        _require_limits(self._limits, self._values, depth, node.start_mark)
         if isinstance(node, yaml.ScalarNode):
             self._characters += len(node.value)
-            if self._characters > MAX_BYTES:
-                raise _Mistake(f"the file is over {MAX_BYTES >> 20} MB, with its aliases written out.", node.start_mark)
+            if self._characters > (most := self._limits.megabytes) << 20:
+                raise _Mistake(f"the file is over {most} MB, with its aliases written out.", node.start_mark)
             if re.search("[\0\ud800-\udfff]", node.value):  # no path or name can hold those
                 raise _Mistake(r"this has a \ that gives no character. Put 'single quotes' round it.", node.start_mark)
 

@@ -19,9 +19,9 @@ def test_f24_a_variable_holds_any_password_as_it_is(monkeypatch, password):
 @pytest.mark.parametrize(("typed", "meant"), [("p@s#s/w%rd", "p@s#s/w%rd"), ("p%40ss", "p@ss"), ("a:b", "a:b")])
 def test_f24_a_typed_password_may_be_raw_or_escaped(monkeypatch, typed, meant):
     monkeypatch.setenv("CAMERA", f"RTSP://admin:{typed}@cam/live")
-    for text in (f"rtsp://admin:{typed}@cam/live", "${CAMERA}"):
+    for text, shown in ((f"rtsp://admin:{typed}@cam/live", "rtsp://cam/live"), ("${CAMERA}", "rtsp://cam/...")):
         address = Address.parse(text)
-        assert (unquote(urlsplit(address.target).password), address.shown) == (meant, "rtsp://cam/live")
+        assert (unquote(urlsplit(address.target).password), address.shown) == (meant, shown)
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,12 @@ def test_f24_a_typed_password_may_be_raw_or_escaped(monkeypatch, typed, meant):
         ("rtsp://cam/user=admin_password=hunter2_channel=1", "network", "rtsp://cam/user=admin_password=..."),
         ("rtmp://hunter2@[::1]:1935/live", "network", "rtmp://[::1]:1935/live"),
         ("rtsp://cam/stream@2", "network", "rtsp://cam/stream@2"),
+        ("rtmp://cam/live/hunter2", "network", "rtmp://cam/live/..."),
+        ("rtsps://nvr:7441/aBcDeFgHiJkLmNoP?enableSrtp", "network", "rtsps://nvr:7441/..."),
+        ("https://cdn/hls/3f9c0a71-d2b4-e685/a.m3u8", "network", "https://cdn/hls/..."),
+        ("http://cam/video?hunter2hunter2", "network", "http://cam/video?..."),
+        ("rtsp://cam/h264Preview_01_main", "network", "rtsp://cam/h264Preview_01_main"),
+        ("rtsp://cam/Streaming/Channels/101", "network", "rtsp://cam/Streaming/Channels/101"),
         ("0", "usb", "0"),
         ("/dev/v4l/by-id/usb-Acme-video-index0", "usb", "/dev/v4l/by-id/usb-Acme-video-index0"),
         ("rtspsrc location=rtsp://me:hunter2@cam ! decodebin ! appsink", "gstreamer", "rtspsrc"),
@@ -71,3 +77,9 @@ def test_mistakes_are_named_without_quoting(text, message):
 def test_a_variable_in_the_path_may_hold_folders(monkeypatch):
     monkeypatch.setenv("KEY", "a/b c")
     assert Address.parse("rtmp://cam/live/${KEY}?k=${KEY}").target == "rtmp://cam/live/a/b%20c?k=a%2Fb%20c"
+
+
+def test_a_variable_may_hold_the_start_of_an_address(monkeypatch):
+    monkeypatch.setenv("RECORDER", "rtsp://me:hunter2@nvr:554/key")
+    address = Address.parse("${RECORDER}/101")
+    assert (address.target, address.shown) == ("rtsp://me:hunter2@nvr:554/key/101", "rtsp://nvr:554/...")

@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 from itertools import count, islice, pairwise
 from urllib.parse import quote
 
-import av
 import cv2
 import numpy as np
 import pytest
@@ -15,9 +14,12 @@ from foveate import InputError
 from foveate.demo.conveyor import clip
 from foveate.sources import backoff
 from foveate.sources.addresses import Address
+from foveate.sources.connection import Connection
 from foveate.sources.feed import Packet
-from foveate.sources.live import CaptureClock, LiveFeed, newest_frames
-from support.servers import PASSWORD, USER, CameraServer, free_port, wait_for, web_server
+from foveate.sources.live import LiveFeed, newest_frames
+from foveate.sources.pacing import CaptureClock
+from support.cameras import copy_packets
+from support.servers import PASSWORD, PATIENCE, USER, CameraServer, free_port, wait_for, web_server
 from support.watching import write_stream
 
 SIZE = (180, 320)
@@ -70,16 +72,13 @@ def test_f23_a_stream_joined_at_any_time_starts_whole(server, images, url):
     assert abs(frames[-1].time - time.time()) < 30
 
 
-@pytest.mark.parametrize(("codec", "lost"), [("libx265", {13}), ("libx265", {10}), ("libx264", set())])
+@pytest.mark.parametrize(
+    ("codec", "lost"), [("libx265", {13}), ("libx265", {10}), ("libx264", set()), ("libx264", {13})]
+)
 def test_f23_frames_that_lack_their_reference_are_skipped_and_counted(tmp_path, images, codec, lost):
     """The stream is joined at frame 4 and has a key frame at each tenth."""
     write_stream(tmp_path / "whole.ts", images, codec)
-    with av.open(str(tmp_path / "whole.ts")) as whole, av.open(str(tmp_path / "holed.ts"), "w") as holed:
-        stream = holed.add_stream_from_template(whole.streams.video[0])
-        for number, packet in enumerate(whole.demux()):
-            if packet.size and number >= 4 and number not in lost:
-                packet.stream = stream
-                holed.mux(packet)
+    copy_packets(tmp_path / "whole.ts", tmp_path / "holed.ts", lambda number: number >= 4 and number not in lost)
     expected = [number for number in range(10, 30) if not any(gap <= number < 20 for gap in lost)]
     seen, content, done = [], (tmp_path / "holed.ts").read_bytes(), threading.Event()
 
@@ -88,15 +87,15 @@ def test_f23_frames_that_lack_their_reference_are_skipped_and_counted(tmp_path, 
         request.end_headers()
         request.wfile.write(content)
         request.wfile.flush()
-        done.wait()
+        done.wait(PATIENCE)
 
     # Every picture is wanted here, so they are taken from the decoder and not from a feed, which keeps only the newest.
     class Recording(LiveFeed):
         def _offer(self, arrival, convert):
-            seen.append(convert())
+            seen.append(convert()[0])
 
     with web_server(respond) as port:
-        feed = Recording(Address.parse(f"http://127.0.0.1:{port}/"), timeout=60)
+        feed = Recording(Address.parse(f"http://127.0.0.1:{port}/"), connection=Connection(timeout=60))
         feed.start(lambda: None)
         wait_for(lambda: len(seen) + feed.counts.damaged >= 26 - len(lost) - 2)  # the demuxer holds the last two
         feed.stop()
@@ -202,7 +201,7 @@ def test_f21_a_slow_decoder_skips_to_the_newest_key_frame(monkeypatch, images):
             def decode(after_gap, number=number):
                 time.sleep(0.05)
                 decoded.append(number)
-                return [lambda: images[0]]
+                return [lambda: (images[0], 1)]
 
             yield Packet(None, number % 20 == 0, decode)
 

@@ -64,6 +64,10 @@ def test_files_saved_on_windows(tmp_path, encoding):
         ),
         ("source: rtsp://me:hunter2@cam/live", "fps: 1", "line 5: cameras.no.source: It is missing."),
         ("hunter2@cam", "${NOT_SET_ANYWHERE}@cam", "source: The environment variable NOT_SET_ANYWHERE is not set."),
+        ("track: off", "aspect: 1.78", "cameras.no.aspect: It must be the picture's true width and height"),
+        ("track: off", "ca_file: site.yaml", "holds no certificate in PEM form"),
+        ("track: off", "ca_file: absent.pem", "cameras.no.ca_file: Can't read the ca_file"),
+        ("  mqtt:", "  json:", "line 12: outputs.json.path: It must be a path, and not an address."),
         ("usb: 0", "usb:", "line 10: cameras.usb: It must be a section"),
         ("22:30", "10:30 pm", "line 2: reset_at: It must be a time from 00:00 to 23:59."),
         ("fps: 5", "fps: 0", "line 3: defaults.fps: It must be greater than 0."),
@@ -123,3 +127,11 @@ def test_check_starts_nothing_and_finds_what_only_the_model_can_tell(run, tmp_pa
     )
     assert "model.classes leaves it out" in check("washer", status=2)
     assert "All is in order" in check("washer", "--classes", "washer", status=0)
+
+
+def test_64_cameras_with_50_zones_each_fit(tmp_path):
+    points = "".join(f"\n          - [{x:.6f}, {x * x:.6f}]" for x in [number / 7 for number in range(6)])
+    zones = "".join(f"\n      parking-space-{number}:\n        points:{points}" for number in range(50))
+    cameras = "".join(f"\n  c{number}:\n    source: rtsp://nvr/{number}\n    zones:{zones}" for number in range(64))
+    config = read(tmp_path, f"model: seg.onnx\ncameras:{cameras}")
+    assert [len(camera.zones) for camera in config.cameras.values()] == [50] * 64

@@ -2,14 +2,18 @@
 
 import logging
 import os
+import re
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 import click
 
 from foveate.errors import AccuracyError, FoveateError, OptionError
+from foveate.masking import is_address, masked, refuse_addresses
 from foveate.version import __version__
 
 # Each is a module of this package, imported only when it is wanted, so that no command starts slower for the others.
@@ -29,6 +33,8 @@ _NAMES = (
     "doctor",
     "demo",
 )
+# These judge an address themselves. So does any that is given one of Triton's.
+_TAKE_ADDRESSES = {("watch", "model"), ("watch", "sources"), ("predict", "sources")}
 
 
 class _Worse(click.ClickException):
@@ -42,7 +48,24 @@ class _Commands(click.Group):
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         return getattr(import_module(f"foveate.cli.{name}"), name) if name in _NAMES else None
 
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        with _masking(arguments):
+            return super().parse_args(context, arguments)
+
+    def resolve_command(
+        self, context: click.Context, arguments: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        with _masking(arguments):
+            name, command, rest = super().resolve_command(context, arguments)
+            if command and not context.resilient_parsing and any(is_address(word) for word in rest):
+                _refuse_misplaced_addresses(command, rest)
+        return name, command, rest
+
     def invoke(self, context: click.Context) -> Any:
+        with _masking(context.args):
+            return self._invoke(context)
+
+    def _invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
         except OptionError as error:
@@ -60,6 +83,35 @@ class _Commands(click.Group):
             sys.exit(f"Error: {error}")
         finally:
             _settle_stdout()
+
+
+def _refuse_misplaced_addresses(command: click.Command, arguments: list[str]) -> None:
+    """Stop before an address, and its password, can become the name of an output or part of a message."""
+    given, _, _ = command.make_parser(click.Context(command)).parse_args(list(arguments))
+    for parameter in command.params:
+        if (command.name, parameter.name) in _TAKE_ADDRESSES:
+            continue
+        values = given.get(parameter.name or "")
+        name = parameter.opts[-1] if isinstance(parameter, click.Option) else parameter.human_readable_name
+        for value in values if isinstance(values, list | tuple) else [values]:
+            if not re.fullmatch(r"(?i)triton://[^@]*", str(value)):
+                refuse_addresses(**{name: value})
+
+
+@contextmanager
+def _masking(arguments: list[str]) -> Iterator[None]:
+    """Take addresses out of click's own messages, which quote the argument that they refuse."""
+    addresses = sorted(filter(is_address, arguments), key=len, reverse=True)
+    try:
+        yield
+    except click.UsageError as error:
+        message = error.format_message()
+        for address in addresses:
+            for quoted in (address, repr(address)[1:-1]):
+                message = message.replace(quoted, masked(address))
+        if message == error.format_message():
+            raise
+        raise click.UsageError(message, error.ctx) from None
 
 
 def _settle_stdout() -> None:

@@ -12,6 +12,7 @@ from foveate.cli.shared import bit_depth_option, model_options, shard_option
 from foveate.errors import OptionError
 from foveate.loading import load
 from foveate.ops.outlines import Strategy
+from foveate.pipelines.true_shape import in_true_shape
 from foveate.sinks import Sink
 from foveate.sinks.annotated import Annotated
 from foveate.sinks.crops import Crops
@@ -117,4 +118,4 @@ def _second_stage(path: str, margin: float | None, settings: dict[str, Any]) -> 
     if classifier.spec.task != "classify":
         raise OptionError(f"--classify needs a classifier, and {path} is a {classifier.spec.task} model.")
     of_crops = classifier.classify if margin is None else partial(classifier.classify, margin=margin)
-    return lambda frame, found: of_crops(frame.image, found)
+    return lambda frame, found: found.replace(top=of_crops(*in_true_shape(frame, found)).top)

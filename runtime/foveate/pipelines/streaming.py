@@ -18,6 +18,7 @@ from foveate.sources.reading import Source, read_frames
 
 if TYPE_CHECKING:
     from foveate.sources.addresses import Address
+    from foveate.sources.connection import Connection
 
 _Pending = tuple[Frame, Pixels | Future[list[Result]]]
 
@@ -61,11 +62,11 @@ def stream_results(
 
 
 def camera_results(
-    pipeline: Pipeline, address: "Address", gpu: int | None, options: Options
+    pipeline: Pipeline, address: "Address", connection: "Connection", gpu: int | None, options: Options
 ) -> Generator[tuple[Frame, Result] | InputError, None, None]:
     """Nothing is run ahead: by the time that the caller asked for it, it would no longer be the newest."""
     from foveate.sources.live import newest_frames
 
-    with closing(newest_frames(address, gpu)) as items:
+    with closing(newest_frames(address, gpu, connection)) as items:
         for item in items:
             yield item if isinstance(item, InputError) else (item, run_frames(pipeline, [item], options)[0])

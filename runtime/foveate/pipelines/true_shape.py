@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from foveate.arrays import Bitmap, Size
+from foveate.arrays import Bitmap, Image, Size
 from foveate.ops.masks import Masks
 from foveate.options import Options
 from foveate.pipelines import Pipeline, size_of
@@ -27,10 +27,16 @@ def as_stored(frame: Frame, result: Result) -> Result:
     if frame.pixel_aspect == 1 or not isinstance(result, Detections):
         return result
     size = size_of(frame.image)
-    return rescaled(result, true_size(size, frame.pixel_aspect), size)
+    return _rescaled(result, true_size(size, frame.pixel_aspect), size)
 
 
-def rescaled(found: Detections, old: Size, new: Size) -> Detections:
+def in_true_shape(frame: Frame, found: Detections) -> tuple[Image, Detections]:
+    """A frame's picture and its objects with square pixels, for cutting out crops that keep their shapes."""
+    image = true_shape(frame.image, frame.pixel_aspect)
+    return image, found if image is frame.image else _rescaled(found, size_of(frame.image), size_of(image))
+
+
+def _rescaled(found: Detections, old: Size, new: Size) -> Detections:
     """The same objects, after their picture is resized from `old` to `new`."""
     scale = np.divide(new, old)[::-1]
     boxes = found.xyxy * np.tile(scale, 2)

@@ -4,6 +4,7 @@ import re
 from typing import cast
 
 from foveate.errors import InputError
+from foveate.pipelines.true_shape import in_true_shape
 from foveate.results import Detections, Result
 from foveate.sinks.annotated import save_picture
 from foveate.sinks.labels import label_path
@@ -18,8 +19,9 @@ class Crops:
         self._places, self._margin, self._cut_out = places, margin, cut_out
 
     def write(self, frame: Frame, result: Result) -> None:
-        found, folder = cast(Detections, result), self._places.folder
-        pictures = (found.cutouts if self._cut_out else found.crops)(frame.image, self._margin)
+        image, found = in_true_shape(frame, cast(Detections, result))
+        folder = self._places.folder
+        pictures = (found.cutouts if self._cut_out else found.crops)(image, self._margin)
         name = label_path(self._places, frame).relative_to(folder)
         for number, (picture, label) in enumerate(zip(pictures, found.labels, strict=True), start=1):
             class_folder = re.sub(r"[^\w -]", "_", label).strip()[:60] or "_"  # a model's text is never a path

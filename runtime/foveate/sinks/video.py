@@ -14,7 +14,10 @@ from foveate.arrays import Image, Size
 from foveate.errors import OutputError
 from foveate.files import append_whole, writing
 
-_TICKS = 90_000  # a second
+# Ticks in a second. They are few, so that a pause of days in a recording fits the 31 bits that MP4 has for it.
+_TICKS = 3000
+_NTSC_TICKS = 2997  # for rates such as 29.97
+_LONGEST_PAUSE = 2**31 - 2**16  # ticks, which is 8 days
 _BT709 = 1  # FFmpeg's number for that matrix, those primaries and that transfer curve
 
 
@@ -22,7 +25,11 @@ class VideoWriter:
     """However the run ends, the file plays, and lacks at most its last second."""
 
     def __init__(self, path: Path, size: Size, rate: Fraction, pixel_aspect: Fraction = Fraction(1)) -> None:
-        self._path, self._last_tick, self._converter = path, -1, VideoReformatter()
+        self._path = path
+        self._converter = VideoReformatter()
+        self._ticks = _NTSC_TICKS if rate.denominator == 1001 else _TICKS
+        self._last_tick = -1
+        self._cut = 0  # ticks that were taken out of longer pauses
         # FFmpeg calls back into Python to write. On the main thread, Ctrl-C could land there, and PyAV drops it.
         self._thread = ThreadPoolExecutor(1, "foveate-encoder")
         with writing(path):
@@ -52,13 +59,15 @@ class VideoWriter:
     def _open(self, size: Size, rate: Fraction, pixel_aspect: Fraction) -> None:
         # Fragments while it grows, so that a killed run leaves a playable file; an ordinary MP4 once closed.
         flags = {"movflags": "hybrid_fragmented+frag_keyframe", "frag_duration": "500000", "flush_packets": "1"}
+        flags["video_track_timescale"] = str(self._ticks)
         self._container = av.open(self._file, "w", format="mp4", container_options=flags)
         # Speed over size: the encoder shares its cores with the network.
         settings = {"preset": "superfast", "crf": "23", "bf": "0", "g": str(max(round(2 * rate), 1))}
         self._stream = self._container.add_stream("libx264", rate.limit_denominator(1001), options=settings)
         codec = self._stream.codec_context
         codec.height, codec.width = (max(side - side % 2, 2) for side in size)  # 4:2:0 needs even sides
-        codec.pix_fmt, codec.time_base = "yuv420p", Fraction(1, _TICKS)
+        codec.pix_fmt = "yuv420p"
+        codec.time_base = Fraction(1, self._ticks)
         codec.sample_aspect_ratio = pixel_aspect
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
 
@@ -70,8 +79,10 @@ class VideoWriter:
         frame = self._converter.reformat(
             picture, codec.width, codec.height, "yuv420p", dst_colorspace=Colorspace.ITU709
         )
-        frame.pts = self._last_tick = max(round(seconds * _TICKS), self._last_tick + 1)
-        frame.time_base = Fraction(1, _TICKS)
+        tick = round(seconds * self._ticks)
+        self._cut = max(self._cut, tick - self._last_tick - _LONGEST_PAUSE)
+        frame.pts = self._last_tick = max(tick - self._cut, self._last_tick + 1)
+        frame.time_base = Fraction(1, self._ticks)
         self._container.mux(self._stream.encode(frame))
 
     def _finish(self) -> None:

@@ -18,10 +18,15 @@ _URL = re.compile(r"(?P<scheme>[A-Za-z]\w*)://(?:(?P<user>[^:/?]*)(?::(?P<passwo
 # Some makers take the password in the path or the query. What follows it goes too: it may be the password's own "&".
 _SECRET = re.compile(r"((?:pas|psw|pw|token|key|secret|auth|sig)\w*=).*", re.IGNORECASE | re.DOTALL)
 _NOT_A_CHANNEL = re.compile(r"([?&][^?&=]*=)(?![0-9]{1,2}(?:&|$)).*", re.DOTALL)  # whatever the parameter is called
+_BARE_QUERY = re.compile(r"([?&])[^?&=]{12,}(?:&.*)?$", re.DOTALL)  # a key with no name
 _LOGIN = re.compile(r":.*@", re.DOTALL)
+# A part of a path that looks random, as the keys of UniFi, Wowza and streaming services do, and all after it.
+_KEY = re.compile(r"(?<=/)(?!\$\{)(?:[^/?]*[A-Za-z0-9]{16}|(?=[^/?]{12})(?:[^/?0-9]*[0-9]+(?![0-9])){4}).*", re.DOTALL)
+_STREAM_KEY = re.compile(r"^(/[^/?]*/)(?!\$\{\w+\}$).+", re.DOTALL)  # in RTMP, what follows the application's name
 _DEVICE = re.compile(r"[0-9]{1,3}|/dev/(video[0-9]+|v4l/.+)")
 
 _escaped = partial(quote, safe="", errors="surrogateescape")
+_NOT_IN_A_LOGIN = re.compile(r"[\x00-\x20\x7f%/?#@\[\]\udc80-\udcff]")
 
 
 @dataclass(frozen=True)
@@ -54,15 +59,17 @@ class Url:
         if not usable or not location.isprintable():
             raise OptionError(f"The URL must look like {scheme}://USER:PASSWORD@HOST:PORT/PATH, or leave out a part.")
         user, password = (expand(unquote(parts[name] or "")) for name in ("user", "password"))
-        shown = _NOT_A_CHANNEL.sub(r"\1...", _SECRET.sub(r"\1...", _LOGIN.sub(":...@", path)))
+        is_typed = _unwrapped(text) == text.strip()
+        shown = _shown_path(scheme, path) if is_typed or path in ("", "/") else "/..."
         return cls(f"{scheme}://{host}{shown}", scheme, location, user, password)
 
     def without_login(self) -> str:
         return f"{self.scheme}://{self.location}"
 
     def with_login(self) -> str:
-        login = f"{_escaped(self.user)}:{_escaped(self.password)}@" if self.user or self.password else ""
-        return f"{self.scheme}://{login}{self.location}"
+        """Escaped no more than it must be, since FFmpeg has little room for a login."""
+        login = f"{_escaped_login(self.user).replace(':', '%3A')}:{_escaped_login(self.password)}@"
+        return f"{self.scheme}://{login if self.user or self.password else ''}{self.location}"
 
 
 @dataclass(frozen=True)
@@ -81,11 +88,11 @@ class Address:
         if os.path.lexists(source):
             return cls("file", source, source)
         if _URL.fullmatch(text):
-            url = Url.parse(text, CAMERA_SCHEMES)
+            url = Url.parse(source, CAMERA_SCHEMES)
             return cls("network", url.shown, url.with_login())
         if re.search(r"!\s*appsink\b", text):
             quotable = partial(re.sub, r'(["\\])', r"\\\1")
-            return cls("gstreamer", re.split(r"[\s!]", text)[0], expand(text, quotable))
+            return cls("gstreamer", re.split(r"[\s!:=]", text)[0], expand(text, quotable))
         return cls("file", text, text)
 
 
@@ -101,5 +108,23 @@ def expand(text: str, escape: Callable[[str], str] = str) -> str:
 
 
 def _unwrapped(text: str) -> str:
-    """A variable that holds a whole address is taken apart as if it had been typed."""
-    return expand(text) if _VARIABLE.fullmatch(text := text.strip()) else text
+    """A variable that holds a whole address, or its start, is taken apart as if it had been typed."""
+    text = text.strip()
+    if not (first := _VARIABLE.match(text)):
+        return text
+    value = expand(first[0])
+    rest = text[first.end() :]
+    return value + rest if not rest or _URL.fullmatch(value) else text
+
+
+def _escaped_login(text: str) -> str:
+    return _NOT_IN_A_LOGIN.sub(lambda character: _escaped(character[0]), text)
+
+
+def _shown_path(scheme: str, path: str) -> str:
+    """A path and its query, cut off where a secret may start. A variable's name is no secret."""
+    shown = _NOT_A_CHANNEL.sub(r"\1...", _SECRET.sub(r"\1...", _LOGIN.sub(":...@", path)))
+    shown = _BARE_QUERY.sub(r"\1...", shown)
+    if scheme.startswith("rtmp"):
+        shown = _STREAM_KEY.sub(r"\1...", shown)
+    return _KEY.sub("...", shown)

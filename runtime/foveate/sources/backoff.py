@@ -17,8 +17,13 @@ class Backoff:
 
     def wait(self) -> None:
         # Spread out, so that all that one recorder or switch took down does not return in one moment.
-        end = time.monotonic() + self._delay * random.uniform(0.8, 1)
+        pause(self._delay * random.uniform(0.8, 1), self._stopped)
         self._delay = min(2 * self._delay, _LONGEST)
-        # Before Python 3.11 `Event.wait` counts by the wall clock, and would last an hour if that stepped back by one.
-        while not self._stopped.is_set() and (left := end - time.monotonic()) > 0:
-            time.sleep(min(left, _STEP))
+
+
+def pause(seconds: float, stopped: threading.Event) -> None:
+    """Sleep that long, or until `stopped` is set."""
+    end = time.monotonic() + seconds
+    # Before Python 3.11 `Event.wait` counts by the wall clock, and would last an hour if that stepped back by one.
+    while not stopped.is_set() and (left := end - time.monotonic()) > 0:
+        time.sleep(min(left, _STEP))

@@ -1,5 +1,7 @@
 """Opening a video file or stream in the same way with each PyAV, and with a limit on its frames."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any, cast
 
@@ -15,10 +17,17 @@ PIXEL_LIMIT = {"max_pixels": str(VIDEO_MEGAPIXELS * 10**6)}
 _ANY_TITLE: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
-def open_container(target: str, options: dict[str, str], timeout: float | None = None) -> InputContainer:
+def open_container(target: str, options: dict[str, str], **settings: Any) -> InputContainer:
+    """`options` are FFmpeg's, and `settings` are keywords of `av.open`."""
     # Opening decodes a few frames, and those decoders get only `options`.
-    opened = av.open(target, "r", options=PIXEL_LIMIT, container_options=options, timeout=timeout, **_ANY_TITLE)
+    opened = av.open(target, "r", options=PIXEL_LIMIT, container_options=options, **settings, **_ANY_TITLE)
     return cast(InputContainer, opened)
+
+
+def packets_of(container: InputContainer) -> Iterator["av.Packet[Any]"]:
+    """Every packet of the streams that were there at the start."""
+    with suppress(IndexError):  # PyAV's, after the last packet, if a stream has appeared since
+        yield from container.demux()
 
 
 def as_fraction(ratio: Fraction | None) -> Fraction | None:

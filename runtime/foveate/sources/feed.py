@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from foveate.arrays import Image
 from foveate.sources.frame import Frame
 
 State: TypeAlias = Literal["connecting", "online", "offline", "ended"]
-Convert: TypeAlias = Callable[[], Image]  # to BGR, which is put off until the picture is known to be wanted
+# Gives BGR pixels and their aspect. That is put off until the picture is known to be wanted.
+Convert: TypeAlias = Callable[[], tuple[Image, Fraction]]
 
 
 class Packet(NamedTuple):
@@ -19,8 +21,9 @@ class Packet(NamedTuple):
     decode: Callable[[bool], list[Convert]]  # told whether packets before it are missing; raises if it is damaged
 
     @classmethod
-    def whole(cls, stamp: float | None, convert: Convert) -> "Packet":
-        return cls(stamp, True, lambda after_gap: [convert])
+    def whole(cls, stamp: float | None, read: Callable[[], Image], aspect: Fraction = Fraction(1)) -> "Packet":
+        """One that is a picture by itself."""
+        return cls(stamp, True, lambda after_gap: [lambda: (read(), aspect)])
 
 
 class Shot(NamedTuple):

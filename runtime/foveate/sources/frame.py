@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import TypeAlias
 
@@ -9,6 +9,9 @@ import numpy as np
 from foveate.arrays import Image, Size
 
 NewFrame: TypeAlias = Callable[[Size], Image]
+
+_NEARLY_SQUARE = 0.01  # scalers leave ratios such as 1280:1281
+_MOST_STRETCH = 6  # a flag that says more is a mistake
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,21 @@ class Frame:
     time: float = 0.0  # seconds into its video, or the Unix time at which a camera took it
     rate: Fraction | None = None  # its video's frames per second; None for a still or a camera
     pixel_aspect: Fraction = Fraction(1)  # a pixel's width over its height, as its video is meant to be shown
+
+
+def with_aspect(frame: Frame, aspect: Fraction | None) -> Frame:
+    """The frame, with the pixel aspect that makes its width over its height `aspect`, whatever its video says."""
+    if aspect is None:
+        return frame
+    height, width = frame.image.shape[:2]
+    return replace(frame, pixel_aspect=plausible(aspect * height / width))
+
+
+def plausible(pixel_aspect: Fraction | None) -> Fraction:
+    """The same, or 1 where it is unknown, nearly 1 or absurd."""
+    if pixel_aspect and 1 + _NEARLY_SQUARE < max(pixel_aspect, 1 / pixel_aspect) <= _MOST_STRETCH:
+        return pixel_aspect.limit_denominator(10_000)  # H.264 has 16 bits for each part
+    return Fraction(1)
 
 
 def true_size(size: Size, pixel_aspect: Fraction) -> Size:

@@ -1,7 +1,7 @@
 """A camera's newest frame, for as long as it takes and through whatever happens to the camera.
 
 One thread receives and another decodes. A slow decoder then queues packets here, where their age is known and they can
-be skipped, and not out of sight in the network's buffers.
+be skipped, and not out of sight in the network's buffers. Packets that arrive before their time wait here too.
 """
 
 import logging
@@ -11,23 +11,28 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
-from functools import partial
-from typing import NamedTuple
+from fractions import Fraction
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from foveate.errors import InputError
 from foveate.sources.addresses import Address
-from foveate.sources.backoff import Backoff
+from foveate.sources.backoff import Backoff, pause
+from foveate.sources.connection import Connection
 from foveate.sources.feed import Convert, Counts, Packet, Shot, State
-from foveate.sources.frame import Frame
+from foveate.sources.frame import Frame, with_aspect
+from foveate.sources.logins import Login, LoginRefused
+from foveate.sources.pacing import MOST_AHEAD, STALE, Pacer
 
-TIMEOUT = 5.0  # seconds, to open and for each read
+if TYPE_CHECKING:
+    from foveate.sources.network import NetworkCamera
 
-_STALE = 1.0  # seconds after which a frame is no longer given out
 _BEHIND = 0.3  # seconds of undecoded packets that a key frame may overtake
 _MOST_PACKETS = 300  # undecoded
 _LONGEST_BLIND = 60.0  # seconds of packets that give no picture; key frames are never this far apart
 _STEADY = 2.0  # seconds that a connection must last to count as a success
-_CLOCK_PULL = 0.2  # the share of its lateness that a packet's time is moved by
+_POLL = 0.1  # seconds
+_REFUSED_TO_OTHERS = "it refused the user name or password to other cameras, so this one waits with them."
 
 log = logging.getLogger(__name__)
 
@@ -42,16 +47,33 @@ class _Arrival(NamedTuple):
 class LiveFeed:
     is_live = True
 
-    def __init__(self, address: Address, name: str = "", timeout: float = TIMEOUT, nvdec: int | None = None) -> None:
-        """`nvdec` is the GPU to decode on, if it can."""
+    def __init__(
+        self,
+        address: Address,
+        name: str = "",
+        connection: Connection | None = None,
+        nvdec: int | None = None,
+        aspect: Fraction | None = None,
+    ) -> None:
+        """`nvdec` is the GPU to decode on, if it can. `aspect` is the picture's true width over its height."""
         self.state: State = "connecting"
-        self.error, self.counts = "", Counts()
-        self._address, self._timeout, self._nvdec = address, timeout, nvdec
+        self.error = ""
+        self.counts = Counts()
+        self._address = address
+        self._settings = connection or Connection()
+        self._nvdec = nvdec
+        self._aspect = aspect
         self._name = f"{name} ({address.shown})" if name else address.shown
-        self._changed, self._stopped = threading.Condition(), threading.Event()
+        self._login = Login(address.target if address.kind == "network" else "")
+        self._changed = threading.Condition()
+        self._stopped = threading.Event()
+        self._early = deque[_Arrival]()  # their moments are still to come
         self._backlog = deque[_Arrival]()
         self._newest: Shot | None = None
-        self._connection, self._last_picture, self._was_online = 0, 0.0, False
+        self._connection = 0
+        self._moment = -math.inf  # of the last packet
+        self._last_picture = 0.0
+        self._was_online = False
 
     def start(self, on_news: Callable[[], None]) -> None:
         self._on_news = on_news
@@ -60,7 +82,7 @@ class LiveFeed:
 
     def waiting(self) -> Shot | None:
         shot = self._newest
-        return shot if shot and time.monotonic() - shot.moment < _STALE else None
+        return shot if shot and time.monotonic() - shot.moment < STALE else None
 
     def take(self) -> Shot | None:
         with self._changed:
@@ -75,47 +97,85 @@ class LiveFeed:
 
     def _stay_connected(self) -> None:
         backoff = Backoff(self._stopped)
-        while not self._stopped.is_set():
+        while self._wait_for_turn():
             began = self._last_picture = time.monotonic()
             try:
                 self._receive()
+            except LoginRefused as error:
+                self._wait_out(error)
             except InputError as error:
                 self._lose(error.reason)
             except Exception as error:  # only its type, since a library's message may quote the address
                 self._lose(f"reading it failed with {type(error).__name__}.")
+            self._login.release()
             if self._last_picture - began > _STEADY:
                 backoff.reset()
             backoff.wait()
 
+    def _wait_for_turn(self) -> bool:
+        """Wait until the login may be tried. False once the feed is stopped."""
+        while not self._stopped.is_set():
+            if self._login.may_try():
+                return True
+            if self._login.is_refused_to_others() and self.error != _REFUSED_TO_OTHERS:
+                self._lose(_REFUSED_TO_OTHERS)
+            pause(_POLL, self._stopped)
+        return False
+
+    def _wait_out(self, refusal: LoginRefused) -> None:
+        seconds = self._login.refused()
+        notice = (
+            f" The next try is in {seconds / 60:g} minutes, so that it doesn't lock the account." if seconds else ""
+        )
+        self._lose(refusal.reason + notice)
+        pause(seconds, self._stopped)
+
     def _receive(self) -> None:
-        clock = CaptureClock()
-        with closing(self._packets()) as packets:
-            for packet in packets:
-                if self._stopped.is_set():
-                    return
-                now = time.monotonic()
-                if now - self._last_picture > _LONGEST_BLIND:
-                    raise InputError(self._address.shown, "nothing that it sends can be decoded.")
-                self._queue(_Arrival(packet, clock.tick(packet.stamp, now), self.counts.received, self._connection))
+        pacer = Pacer(may_be_stored=self._address.target.startswith("http"))
+        try:
+            with closing(self._packets()) as packets:
+                for packet in packets:
+                    if self._stopped.is_set():
+                        return
+                    now = time.monotonic()
+                    if now - self._last_picture > _LONGEST_BLIND:
+                        raise InputError(self._address.shown, "nothing that it sends can be decoded.")
+                    self._hold(packet, pacer.tick(packet.stamp, now))
+                    pause(self._moment - now - MOST_AHEAD, self._stopped)
+        finally:
+            if self._early:  # what has arrived is played to its end
+                pause(self._moment + _BEHIND - time.monotonic(), self._stopped)
         raise InputError(self._address.shown, "the stream ended.")
 
     def _packets(self) -> Generator[Packet, None, None]:
         if self._address.kind == "network":
-            from foveate.sources.network import network_packets  # FFmpeg is slow to load
-
-            return network_packets(self._address, self._timeout, self._nvdec)
+            return self._camera.packets()
         from foveate.sources.local import local_packets
 
-        return local_packets(self._address, self._timeout)
+        return local_packets(self._address, self._settings.timeout)
 
-    def _queue(self, arrival: _Arrival) -> None:
+    @cached_property
+    def _camera(self) -> "NetworkCamera":
+        from foveate.sources.network import NetworkCamera  # FFmpeg is slow to load
+
+        return NetworkCamera(self._address, self._settings, self._nvdec, self._login.accepted)
+
+    def _hold(self, packet: Packet, moment: float) -> None:
         with self._changed:
+            self._moment = max(moment, self._moment)
+            self._early.append(_Arrival(packet, self._moment, self.counts.received, self._connection))
+            self.counts.received += 1
+            self._queue_what_is_due()
+            self._changed.notify()
+
+    def _queue_what_is_due(self) -> None:
+        now = time.monotonic()
+        while self._early and self._early[0].moment <= now:
+            arrival = self._early.popleft()
             behind = self._backlog and arrival.moment - self._backlog[0].moment > _BEHIND
             if (behind and arrival.packet.is_key) or len(self._backlog) >= _MOST_PACKETS:
                 self._drop_backlog()
-            self.counts.received += 1
             self._backlog.append(arrival)
-            self._changed.notify()
 
     def _drop_backlog(self) -> None:
         self.counts.dropped += len(self._backlog)
@@ -125,7 +185,8 @@ class LiveFeed:
         with self._changed:
             is_news = (self.state, self.error) != ("offline", reason)
             self._drop_backlog()
-            self.counts.dropped += self._newest is not None
+            self.counts.dropped += len(self._early) + (self._newest is not None)
+            self._early.clear()
             self.error, self.state, self._newest = reason, "offline", None
             self._connection += 1
         if is_news and not self._stopped.is_set():
@@ -148,8 +209,12 @@ class LiveFeed:
 
     def _next_arrival(self) -> _Arrival | None:
         with self._changed:
-            self._changed.wait_for(lambda: self._backlog or self._stopped.is_set())
-            return None if self._stopped.is_set() else self._backlog.popleft()
+            while not self._stopped.is_set():
+                self._queue_what_is_due()
+                if self._backlog:
+                    return self._backlog.popleft()
+                self._changed.wait(min(self._early[0].moment - time.monotonic(), STALE) if self._early else None)
+            return None
 
     def _offer(self, arrival: _Arrival, convert: Convert) -> None:
         shot = Shot(arrival.moment, arrival.connection, partial(self._frame, convert, arrival.number, arrival.moment))
@@ -169,44 +234,24 @@ class LiveFeed:
     def _frame(self, convert: Convert, index: int, moment: float) -> Frame:
         captured = unix_time(moment)
         try:
-            return Frame(convert(), self._address.shown, index, captured)
+            image, pixel_aspect = convert()
         except InputError as error:
             self.counts.damaged += 1
             raise InputError(self._address.shown, error.reason) from None
+        return with_aspect(Frame(image, self._address.shown, index, captured, None, pixel_aspect), self._aspect)
 
 
 def unix_time(moment: float) -> float:
     return time.time() - (time.monotonic() - moment)
 
 
-class CaptureClock:
-    """When each frame was taken, on our monotonic clock, as far as can be told from here.
-
-    The camera's stamps space the frames, which evens out the network's jitter and shows a backlog's true age. Arrival
-    times pull on the result, since stamps drift, jump, or state a frame rate that the camera does not keep.
-    """
-
-    def __init__(self) -> None:
-        self._stamp: float | None = None
-        self._moment = self._arrival = -math.inf
-        self._slow = 0  # packets in a row that took far longer than their stamps say
-
-    def tick(self, stamp: float | None, arrival: float) -> float:
-        moment = arrival
-        if stamp is not None and self._stamp is not None:
-            expected = self._moment + max(stamp - self._stamp, 0)
-            # Packets that come in a burst were held up on the way, and say nothing about the camera's clock.
-            moment = min(arrival, expected + min(_CLOCK_PULL * max(arrival - expected, 0), arrival - self._arrival))
-            self._slow = self._slow + 1 if arrival - self._arrival > 2 * (stamp - self._stamp) else 0
-            if self._slow > 2:  # a camera that slows down at night would otherwise never be fresh again
-                moment = max(moment, arrival - _STALE / 2)
-        self._stamp, self._moment, self._arrival = stamp, moment, arrival
-        return moment
-
-
-def newest_frames(address: Address, nvdec: int | None = None) -> Generator[Frame | InputError, None, None]:
+def newest_frames(
+    address: Address, nvdec: int | None = None, connection: Connection | None = None
+) -> Generator[Frame | InputError, None, None]:
     """Without end: the newest frame each time that one is asked for, and an error each time that the camera is lost."""
-    feed, news, told = LiveFeed(address, nvdec=nvdec), threading.Event(), ""
+    feed = LiveFeed(address, connection=connection, nvdec=nvdec)
+    news = threading.Event()
+    told = ""
     feed.start(news.set)
     try:
         while True:

@@ -1,23 +1,31 @@
-"""One connection to a network camera, through PyAV."""
+"""A network camera's packets, through PyAV."""
 
-import logging
 import time
-from collections.abc import Generator
-from functools import cache, partial
-from typing import Any, cast
+import zlib
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
+from typing import Any, TypeAlias, cast
+from urllib.parse import urlsplit
 
 import av
-import numpy as np
-from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 
-from foveate.arrays import Image
 from foveate.errors import InputError
 from foveate.sources.addresses import Address
-from foveate.sources.containers import PIXEL_LIMIT, open_container
-from foveate.sources.feed import Convert, Packet
+from foveate.sources.connection import Connection, is_secure
+from foveate.sources.containers import open_container, packets_of
+from foveate.sources.conversion import PixelAspect
+from foveate.sources.decoder import Decoder
+from foveate.sources.feed import Packet
 from foveate.sources.images import read_image
+from foveate.sources.logins import LoginRefused
+from foveate.sources.pacing import MOST_AHEAD
+from foveate.sources.playlists import Fetcher
+from foveate.sources.refusals import certificate_problem, login_problem, why_unauthorized
+
+_Stamped: TypeAlias = tuple[float | None, "av.Packet[Any]"]
+_Mark: TypeAlias = tuple[float | None, int]  # tells one packet from all others
 
 _NO_TIMESTAMPS = cast(int, av.format.Flags.no_timestamps.value)
 _OPTIONS = {
@@ -26,96 +34,153 @@ _OPTIONS = {
     "protocol_whitelist": "tcp,tls,rtp,http,https,httpproxy,rtmp,rtmps,crypto",  # a playlist can't name our files
     "analyzeduration": "500000",  # microseconds; the decoder learns the rest from the first key frame
     "fpsprobesize": "0",
+    "live_start_index": "-1",  # HLS starts at its newest segment
 }
-_LOGIN = "it refused the user name or password."
+_FETCHED = {"http_persistent": "0", "http_multiple": "0"}  # both need FFmpeg's own HTTP
+_LONGEST_SEGMENT = 20.0  # seconds for which HLS may rightly send nothing
+_REMEMBERED = 2000  # packets of HLS, which is more than a segment
+_RECORDING = "it is a recording, and not a live stream. Download it, and pass the file."
 _REASONS: dict[type[Exception], str] = {
-    av.HTTPUnauthorizedError: _LOGIN,
-    av.HTTPForbiddenError: _LOGIN,
     av.HTTPNotFoundError: "it has no stream at that path.",
     av.InvalidDataError: "what it sends is not video.",
 }
 
-log = logging.getLogger(__name__)
 
+class NetworkCamera:
+    """One connection after another to an address. No connection gives again what an earlier one gave."""
 
-def network_packets(address: Address, timeout: float, nvdec: int | None) -> Generator[Packet, None, None]:
-    silent = f"it sent no video for {timeout:g} s."
-    try:
-        with open_container(address.target, _OPTIONS, timeout) as stream:
-            if reason := _why_unusable(stream):
-                raise InputError(address.shown, reason)
-            yield from _video_packets(stream, timeout, nvdec)
-        return
-    except (av.ExitError, TimeoutError):
-        reason = silent
-    except av.FFmpegError as error:
-        reason = _REASONS.get(type(error), f"{error.strerror}.")
-    raise InputError(address.shown, reason)  # out here, so that it has no link to PyAV's error, which holds the URL
+    def __init__(
+        self, address: Address, connection: Connection, nvdec: int | None, on_login: Callable[[], None]
+    ) -> None:
+        self._address = address
+        self._connection = connection
+        self._nvdec = nvdec
+        self._on_login = on_login
+        self._is_hls = urlsplit(address.target).path.lower().endswith((".m3u8", ".m3u"))
+        self._fetcher: Fetcher | None = None
+        self._recent = deque[_Mark](maxlen=_REMEMBERED)
+        self._start_of_recording: _Mark | None = None
+
+    @property
+    def _patience(self) -> float:
+        return self._connection.timeout + _LONGEST_SEGMENT * self._is_hls
+
+    def packets(self) -> Generator[Packet, None, None]:
+        """Connect, and give packets until the stream ends or fails."""
+        if problem := login_problem(self._address.target):
+            raise self._error(problem)
+        is_open = False
+        try:
+            with self._open() as container:
+                is_open = True
+                self._on_login()
+                if problem := _why_unusable(container):
+                    raise self._error(problem)
+                yield from self._video_packets(container)
+            return
+        except (av.FFmpegError, TimeoutError) as error:
+            failure = self._explained(error, is_open)
+        raise failure  # out here, so that it has no link to PyAV's error, which holds the URL
+
+    def _open(self) -> InputContainer:
+        url = self._address.target
+        options = _OPTIONS | self._connection.ffmpeg_options(url)
+        if self._is_hls and is_secure(url):
+            fetcher = self._fetcher = Fetcher(url, self._connection)
+            return open_container(
+                fetcher.url, options | _FETCHED, timeout=self._patience, format="hls", io_open=fetcher
+            )
+        container = open_container(url, options, timeout=self._patience)
+        if container.format.name != "hls" or self._is_hls:
+            return container
+        container.close()
+        self._is_hls = True
+        return self._open()
+
+    def _explained(self, error: av.FFmpegError | TimeoutError, is_open: bool) -> InputError:
+        url = self._address.target
+        fetched = self._fetcher.failure if self._fetcher else None
+        if (
+            isinstance(fetched or error, LoginRefused | av.HTTPUnauthorizedError | av.HTTPForbiddenError)
+            and not is_open
+        ):
+            return LoginRefused(self._address.shown, why_unauthorized(url, self._connection))
+        if fetched:
+            return self._error(fetched.reason)
+        if isinstance(error, av.ExitError | TimeoutError):
+            return self._error(f"it sent no video for {self._patience:g} s.")
+        certificate = None if is_open else certificate_problem(url, self._connection)
+        return self._error(certificate or _REASONS.get(type(error), f"{error.strerror}."))
+
+    def _error(self, reason: str) -> InputError:
+        return InputError(self._address.shown, reason)
+
+    def _video_packets(self, container: InputContainer) -> Iterator[Packet]:
+        video = container.streams.video[0]
+        packets = _stamped_packets(container, self._patience)
+        if self._is_hls:
+            packets = self._without_repeats(packets)
+        elif self._address.target.startswith("http"):
+            packets = self._only_once(packets, has_length=_has_length(container))
+        if video.codec_context.name == "mjpeg":  # each JPEG stands alone, so even decoding can wait
+            aspect = PixelAspect(video).now(video.codec_context)
+            return (Packet.whole(stamp, partial(read_image, bytes(packet)), aspect) for stamp, packet in packets)
+        decoder = Decoder(video, self._nvdec)
+        return (Packet(stamp, packet.is_keyframe, partial(decoder.decode, packet)) for stamp, packet in packets)
+
+    def _without_repeats(self, packets: Iterator[_Stamped]) -> Iterator[_Stamped]:
+        """A playlist still lists the segment that the last connection ended on."""
+        given = set(self._recent)
+        for stamp, packet in packets:
+            if (mark := _mark(stamp, packet)) not in given:
+                given.clear()
+                self._recent.append(mark)
+                yield stamp, packet
+
+    def _only_once(self, packets: Iterator[_Stamped], has_length: bool) -> Iterator[_Stamped]:
+        """A file on a web server plays once. It is known by its length or its speed, and then by the same start."""
+        began = time.monotonic()
+        first = None
+        for stamp, packet in packets:
+            if first is None and stamp is not None:
+                first = _mark(stamp, packet)
+                if first == self._start_of_recording:
+                    raise self._error(_RECORDING)
+            yield stamp, packet
+            if first and stamp is not None and (played := stamp - (first[0] or 0)):
+                is_far_ahead = played - (time.monotonic() - began) > min(max(played / 2, 1), MOST_AHEAD / 2)
+                self._start_of_recording = first if has_length or is_far_ahead else None
 
 
 def _why_unusable(container: InputContainer) -> str | None:
     if not container.streams.video or container.streams.video[0].codec_context is None:
         return "it sends no video that FFmpeg can decode."
     if container.format.name.startswith(("mov", "matroska", "avi", "hls")) and container.duration:
-        return "it is a recording, and not a live stream. Download it, and pass the file."
+        return _RECORDING
+    if container.format.name in ("h264", "hevc", "mjpeg") and _has_length(container):  # with no times to play it by
+        return _RECORDING
     return None
 
 
-def _video_packets(container: InputContainer, timeout: float, nvdec: int | None) -> Generator[Packet, None, None]:
+def _has_length(container: InputContainer) -> bool:
+    """Whether the server says where it ends. Some cameras state a huge length for a stream that never does."""
+    return 0 < (container.size or 0) < 10**9
+
+
+def _stamped_packets(container: InputContainer, patience: float) -> Iterator[_Stamped]:
     video = container.streams.video[0]
-    stamped = not container.format.flags & _NO_TIMESTAMPS  # else FFmpeg makes them up
-    decoder = None if video.codec_context.name == "mjpeg" else Decoder(_codec(video, nvdec))
+    for other in container.streams:
+        if other is not video and hasattr(other, "discard"):  # or HLS fetches every size on offer, as on PyAV 17
+            other.discard = av.stream.Discard.all
+    is_stamped = not container.format.flags & _NO_TIMESTAMPS  # else FFmpeg makes them up
     last = time.monotonic()
-    for packet in container.demux():
+    for packet in packets_of(container):
         if packet.stream is video and packet.size:
+            yield float(packet.dts * packet.time_base) if is_stamped and packet.dts is not None else None, packet
             last = time.monotonic()
-            stamp = float(packet.dts * packet.time_base) if stamped and packet.dts is not None else None
-            if decoder:
-                yield Packet(stamp, packet.is_keyframe, partial(decoder.decode, packet))
-            else:  # each JPEG stands alone, so even decoding can wait
-                yield Packet.whole(stamp, partial(read_image, bytes(packet)))
-        elif time.monotonic() - last > timeout:  # sound alone keeps a read from timing out
+        elif time.monotonic() - last > patience:  # sound alone keeps a read from timing out
             raise TimeoutError
 
 
-def _codec(video: av.VideoStream, nvdec: int | None) -> av.VideoCodecContext:
-    if nvdec is not None:
-        try:
-            codec = av.CodecContext.create(video.codec_context.name, "r", hwaccel=HWAccel("cuda", str(nvdec)))
-        except (av.FFmpegError, NotImplementedError, ValueError):
-            _say_once(f"NVDEC can't decode {video.codec_context.name} here, so the CPU does.")
-        else:
-            assert isinstance(codec, av.VideoCodecContext)
-            codec.extradata = video.codec_context.extradata
-            return codec
-    return video.codec_context
-
-
-@cache
-def _say_once(message: str) -> None:
-    log.info(message)
-
-
-class Decoder:
-    """Gives whole pictures or an error, where FFmpeg would paint over the damage."""
-
-    def __init__(self, codec: av.VideoCodecContext) -> None:
-        self._codec, self._converter = codec, VideoReformatter()
-        codec.thread_count = 1  # cameras run side by side already, and frame threads would add delay
-        codec.options = dict(PIXEL_LIMIT)
-
-    def decode(self, packet: "av.Packet[Any]", after_gap: bool) -> list[Convert]:
-        if after_gap:
-            self._codec.flush_buffers()
-        frames = self._codec.decode(packet)
-        if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
-            raise InputError("packet", "it is damaged.")
-        return [partial(self._bgr, frame) for frame in frames]
-
-    def _bgr(self, frame: av.VideoFrame) -> Image:
-        try:
-            return np.ascontiguousarray(
-                self._converter.reformat(frame, format="bgr24", threads=1).to_ndarray(), np.uint8
-            )
-        except av.FFmpegError as error:
-            raise InputError("frame", f"{error.strerror}.") from error
+def _mark(stamp: float | None, packet: "av.Packet[Any]") -> _Mark:
+    return stamp, zlib.crc32(bytes(packet))

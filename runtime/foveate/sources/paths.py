@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from foveate.errors import InputError
+from foveate.masking import is_address, masked
 
 IMAGE_SUFFIXES = frozenset({".avif", ".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".jp2", ".mpo", ".pgm", ".png", ".ppm"})
 IMAGE_SUFFIXES |= {".tif", ".tiff", ".webp"}
@@ -36,7 +37,7 @@ def find_files(source: str) -> Iterator[str | InputError]:
         yield from _or_else(_listed(source), InputError(source, "the list names no files."))
     elif os.path.lexists(source):
         yield source
-    elif "://" in source:
+    elif is_address(source):
         yield url_error(source)
     else:
         matches = sorted(glob.glob(source, recursive=True))  # noqa: PTH207 (Path.glob takes no absolute patterns)
@@ -48,8 +49,8 @@ def find_files(source: str) -> Iterator[str | InputError]:
 
 
 def url_error(url: str) -> InputError:
-    """It is named by its scheme alone, since it may hold a password."""
-    return InputError(f"{url.partition('://')[0]}://...", "URLs are for `foveate watch`, or alone for `stream`.")
+    """The error for an address among files. It quotes no more than the scheme, since the rest may hold a password."""
+    return InputError(masked(url), "URLs are for `foveate watch`, or alone for `stream`.")
 
 
 def _listed(path: str) -> Iterator[str | InputError]:
@@ -70,7 +71,7 @@ def _named_in_list(name: str, path: str, number: int) -> Iterator[str | InputErr
     beside = os.path.normpath(Path(path).parent / name)
     found = next(filter(os.path.lexists, [beside, name, beside.replace("\\", "/")]), None)
     if found is None:
-        yield url_error(name) if "://" in name else InputError(beside, f"no such file (line {number} of {path}).")
+        yield url_error(name) if is_address(name) else InputError(beside, f"no such file (line {number} of {path}).")
     else:
         yield from _walk(found) if os.path.isdir(found) else [found]  # noqa: PTH112
 

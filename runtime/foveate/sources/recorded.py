@@ -3,10 +3,11 @@
 import logging
 import threading
 from collections.abc import Callable
+from fractions import Fraction
 
 from foveate.errors import InputError
 from foveate.sources.feed import Counts, Shot, State
-from foveate.sources.frame import Frame
+from foveate.sources.frame import Frame, with_aspect
 
 log = logging.getLogger(__name__)
 
@@ -14,7 +15,9 @@ log = logging.getLogger(__name__)
 class RecordedFeed:
     is_live = False
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, aspect: Fraction | None = None) -> None:
+        """`aspect` is the picture's true width over its height, if the file's own is wrong."""
+        self._aspect = aspect
         self.state: State = "online"
         self.error, self.counts = "", Counts()
         self._path, self._changed, self._stopped = path, threading.Condition(), False
@@ -43,7 +46,7 @@ class RecordedFeed:
 
         try:
             for frame in video_frames(self._path):
-                if not self._hand_over(frame):
+                if not self._hand_over(with_aspect(frame, self._aspect)):
                     break
         except InputError as error:
             self.error = error.reason

@@ -3,6 +3,7 @@
 import datetime
 import os
 import re
+from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -19,24 +20,26 @@ from pydantic import (
 from foveate.arrays import Size
 from foveate.errors import OptionError
 from foveate.loading import is_remote
+from foveate.masking import is_address
 from foveate.options import MaskRecipe, size_from_text
 from foveate.sources.addresses import Address, expand
-from foveate.sources.live import TIMEOUT
+from foveate.sources.connection import TIMEOUT, checked_ca_file
 from foveate.sources.local import NO_GSTREAMER, has_gstreamer
 from foveate.tracking import Counter, Line, Zone
 from foveate.tracking.change import REFRESH
 from foveate.tracking.counter import Anchor
 from foveate.tracking.places import Region
 from foveate.watch.output_config import OutputsConfig
-from foveate.watch.sections import File, Section, changed, from_text, path_from
+from foveate.watch.sections import File, Section, changed, expanded_path, from_text, path_from
 
 _LONGEST_NAME = 60  # bytes; escaped, and with a date, it must fit a file's name
+_WIDEST = 8  # times as wide as it is high
 
 
 def _model(text: str, folder: Path) -> Path | str:
     if is_remote(location := expand(text)):
         return location
-    if "://" in location:  # it may be a camera's, with its password
+    if is_address(location):  # it may be a camera's, with its password
         raise OptionError("It must be a model's file or a triton:// address. The model comes before the cameras.")
     return path_from(text, folder)
 
@@ -47,9 +50,10 @@ def _source(text: str, folder: Path) -> Address:
         raise OptionError(NO_GSTREAMER)
     if address.kind != "file":
         return address
-    if os.path.isfile(path := path_from(text, folder)):  # noqa: PTH113 (it never raises)
+    path = expanded_path(text, folder)
+    if os.path.isfile(path):  # noqa: PTH113 (it never raises)
         return Address("file", str(path), str(path))
-    named = "It" if re.search("[@=:]", text) else path  # a mistyped URL may hold a password
+    named = "It" if re.search("[@=:$]", text) else path  # a mistyped URL, or a variable, may hold a password
     raise OptionError(f"{named} is not a video file, a URL such as rtsp://HOST/PATH, or a USB camera such as 0.")
 
 
@@ -57,6 +61,13 @@ def _size(text: str, _: Path) -> Size:
     if not (size := size_from_text(text)):
         raise OptionError("It must be one number, such as 640, or WIDTHxHEIGHT.")
     return size
+
+
+def _aspect(text: str, _: Path) -> Fraction:
+    parts = re.fullmatch(r"([1-9][0-9]{0,4}) *[:/x] *([1-9][0-9]{0,4})", text)
+    if not parts or not 1 / _WIDEST <= int(parts[1]) / int(parts[2]) <= _WIDEST:
+        raise OptionError("It must be the picture's true width and height, such as 16:9 or 4:3.")
+    return Fraction(int(parts[1]), int(parts[2]))
 
 
 def _time_of_day(text: str, _: Path) -> datetime.time:
@@ -133,6 +144,10 @@ class CameraDefaults(Section):
     refresh: PositiveFloat = REFRESH
     timeout: Annotated[float, Field(gt=0, le=600)] = TIMEOUT
     nvdec: bool = True
+    aspect: Annotated[Fraction, from_text(_aspect)] | None = None
+    ca_file: Annotated[Path, from_text(lambda text, folder: checked_ca_file(path_from(text, folder)))] | None = None
+    verify: bool = True
+    proxy: bool = False
 
 
 class CameraConfig(CameraDefaults):

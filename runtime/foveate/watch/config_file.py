@@ -10,8 +10,9 @@ from pydantic_core import ErrorDetails
 from foveate.errors import InputError, OptionError
 from foveate.watch.config import Config
 from foveate.watch.sections import UnknownKey
-from foveate.yaml_file import Keys, dotted, read_yaml
+from foveate.yaml_file import Keys, Limits, dotted, read_yaml
 
+_LIMITS = Limits(megabytes=16, values=1_000_000)  # room for 64 cameras, each with 50 zones of 50 points
 _NOTHING = ("", "~", "null")
 _SECTION = "It must be a section of `key: value` lines."
 _WORDING = {
@@ -31,7 +32,7 @@ _WORDING = {
 
 def read_config(path: Path) -> Config:
     try:
-        content, lines = read_yaml(path, _NOTHING)
+        content, lines = read_yaml(path, _NOTHING, _LIMITS)
     except InputError as error:
         raise OptionError(f"Can't read the config {error}") from None
     return _checked(content, path.parent, partial(_located, path, lines))

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from foveate.errors import OptionError
+from foveate.masking import is_address
 from foveate.sources.addresses import expand
 
 
@@ -38,6 +39,14 @@ def from_text(parse: Callable[[str, Path], Any]) -> PlainValidator:
 
 
 def path_from(text: str, folder: Path) -> Path:
+    """The path that a value names. An address is refused, or messages and new folders would show its password."""
+    path = expanded_path(text, folder)
+    if is_address(expand(text)) and not os.path.lexists(path):
+        raise OptionError("It must be a path, and not an address.")
+    return path
+
+
+def expanded_path(text: str, folder: Path) -> Path:
     return folder / os.path.expanduser(expand(text))  # noqa: PTH111 (it never raises)
 
 
