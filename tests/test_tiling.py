@@ -107,6 +107,14 @@ def test_max_det_keeps_the_best_of_the_whole_picture():
     assert_same(tiled(image, options=Options(0.25, 0.7, 2)), PaintDetector().find(image)[:2])
 
 
+def test_a_crowd_is_not_cut_to_the_limit_that_suits_one_view():
+    crowd = np.tile(scene(1, (360, 640)).image[::2, ::2], (8, 8, 1))
+    settings = {"tile": 320, "imgsz": 320}
+    found = foveate.load(bundled_model(), **settings)(crowd)
+    assert len(found) > 300
+    assert_same(foveate.load(bundled_model(), max_det=300, **settings)(crowd), found[:300])
+
+
 def test_tiles_that_disagree_on_a_class_give_both_unless_agnostic_or_cut():
     class Undecided(PaintDetector):
         def run(self, frames, options, lap):

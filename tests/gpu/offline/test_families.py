@@ -32,9 +32,13 @@ def test_a_one_channel_model_on_colour_and_grey_pictures(load_on_gpu, untrained,
     path = exported(untrained("yolov8n", channels=1), head=None)
     ours = load_on_gpu(path, batch=1, precision=precision)
     theirs = foveate.load(path, device="cpu")
-    limits = {"px": 4, "score": 0.02} if precision == "fp16" else {}
+    px, score = (2, 0.02) if precision == "fp16" else (0.5, 0.005)
     for picture in (PICTURES[0], PICTURES[1][..., 0]):
-        assert_close(ours(picture, conf=0.05, max_det=10), theirs(picture, conf=0.05, max_det=10), **limits)
+        found = ours(picture, conf=0.05, max_det=10)
+        expected = theirs(picture, conf=0.05, max_det=30)  # random weights' scores nearly tie, so ranks can swap
+        np.testing.assert_allclose(found.scores, expected.scores[:10], atol=score)
+        for box, class_id in zip(found.xyxy, found.class_ids, strict=True):
+            assert abs(expected.xyxy[expected.class_ids == class_id] - box).max(axis=1).min() < px
 
 
 @pytest.mark.parametrize("settings", [{"batch": 2}, {"batch": 1, "frame_size": (160, 267), "precision": "fp16"}])

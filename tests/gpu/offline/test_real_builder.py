@@ -49,6 +49,10 @@ def test_each_family_and_task(build, untrained, exported, architecture, head):
     builds_in_both_precisions(build, exported(untrained(architecture), head=head))
 
 
+def test_a_one_channel_model(build, untrained, exported):
+    builds_in_both_precisions(build, exported(untrained("yolov8n", channels=1)))
+
+
 @pytest.mark.parametrize("name", TRANSFORMERS)
 def test_transformers(build, tmp_path_factory, name):
     builds_in_both_precisions(build, transformer(name, tmp_path_factory))
