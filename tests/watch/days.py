@@ -12,11 +12,10 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from foveate import Detections, Frame
 from foveate.sources.feed import Shot
-from foveate.sources.recorded import RecordedFeed
+from foveate.sources.live import LiveFeed
 from foveate.watch.camera import Camera
 from foveate.watch.config_file import read_config
 from foveate.watch.store import Store
-from foveate.watch.totals import Totals
 from foveate.watch.watcher import Setup
 from support.watching import resources, write_config
 
@@ -30,7 +29,7 @@ def main(folder):
     outputs = {"json": {"path": "events.jsonl", "frames": False, "max_mb": 0.5}}
     config, served, outputs = Setup.of(read_config(write_config(folder, {"belt": {"source": "0", **places}}, outputs)))
     outputs.start(Store(config.state))
-    camera = Camera("belt", config.cameras["belt"], RecordedFeed(""), Totals(0), served, outputs)
+    camera = Camera("belt", config.cameras["belt"], LiveFeed(config.cameras["belt"].source), {"since": 0}, served, outputs)
     image, began = np.zeros((180, 320, 3), np.uint8), time.thread_time()
     for index in range(FRAMES):
         # In each lane an object crosses the frame, and then a new one comes.
@@ -51,7 +50,7 @@ def sample(camera, outputs):
     used = dict(zip(["megabytes", "threads", "files"], resources(os.getpid()), strict=True))
     return used | {
         "objects": sys.getallocatedblocks(),
-        "crossings": sum(camera.totals.counts["gate"]["forward"].values()),
+        "crossings": sum(camera.status().totals["counts"]["gate"]["forward"].values()),
     }
 
 

@@ -99,7 +99,7 @@ def watch(
         if view:
             view.watcher = watcher
         with leaving_threads_behind(), logging_aside(), stopping_on_signals(watcher.stop):
-            if not is_finite(watcher._setup.config):  # a file's times are its own
+            if not is_finite(watcher.config):  # a file's times are its own
                 wait_for_clock(lambda: watcher.was_stopped)
             watcher.run(duration)
             _require_success(watcher.status(), watcher.was_stopped)

@@ -33,6 +33,7 @@ class Detections:
         top: Sequence[list[ClassScore]] | None = None,
         track_ids: ArrayLike | None = None,
         bit_depth: int | None = None,
+        hidden_ids: frozenset[int] = frozenset(),
     ) -> None:
         boxes = np.asarray(xyxy, np.float32)
         self.xyxy: Floats = boxes if boxes.size else boxes.reshape(0, 4)  # (N, 4) source pixels
@@ -43,6 +44,7 @@ class Detections:
         self.top = top  # for each object, what a second model took its crop for
         self.track_ids: Ints | None = None if track_ids is None else np.asarray(track_ids, np.int64).reshape(-1)
         self.bit_depth = bit_depth  # of the picture, so that `plot` and `crops` read it as the model did
+        self.hidden_ids = hidden_ids  # of tracks that are out of sight, but that their tracker has not given up
         count = self.scores.size
         shapes = self.xyxy.shape, self.scores.shape, self.class_ids.shape
         if shapes != ((count, 4), (count,), (count,)):
@@ -65,7 +67,7 @@ class Detections:
         top = None if self.top is None else [self.top[at] for at in chosen]
         track_ids = None if self.track_ids is None else self.track_ids[chosen]
         columns = self.xyxy[chosen], self.scores[chosen], self.class_ids[chosen]
-        return Detections(*columns, masks, self.names, top, track_ids, self.bit_depth)
+        return Detections(*columns, masks, self.names, top, track_ids, self.bit_depth, self.hidden_ids)
 
     def __repr__(self) -> str:
         return f"Detections({self.summary()}{'' if self.masks is None else ', with masks'})"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from foveate.watch.status import Status
+from foveate.watch.status import EventOutputStatus, Status
 
 _HELP = {
     "model_info": "The model's hash, and where it runs.",
@@ -18,6 +18,8 @@ _HELP = {
     "counted_total": "Crossings and entries, since the totals were last reset.",
     "output_waiting": "Messages that an output has yet to deliver.",
     "output_dropped_total": "Those that it had to drop.",
+    "output_lost_events_total": "Of those dropped, the events.",
+    "output_set_aside": "Of those waiting, the ones that were refused.",
 }
 
 
@@ -53,8 +55,11 @@ def _samples(status: Status) -> Iterator[tuple[str, dict[str, str], float]]:
             yield "zone_occupancy", {**which, "zone": zone}, sum(inside.values())
         for place, ways in camera.totals["counts"].items():
             for way, counts in ways.items():
-                for label, count in counts.items():
+                for label, count in (counts or {"": 0}).items():  # a place that takes any class shows from the start
                     yield "counted_total", {**which, "place": place, "way": way, "class": label}, count
     for name, output in status.outputs.items():
         yield "output_waiting", {"output": name}, output.waiting
         yield "output_dropped_total", {"output": name}, output.dropped
+        if isinstance(output, EventOutputStatus):
+            yield "output_lost_events_total", {"output": name}, output.lost_events
+            yield "output_set_aside", {"output": name}, output.set_aside

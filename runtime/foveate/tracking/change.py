@@ -32,7 +32,9 @@ class ChangeTest:
 
     def changed(self, image: Image, time: float) -> bool:
         """Whether to run the model. If so, this is the frame that later ones are compared with."""
-        picture, now = read_image(image), self._clock.tick(time)
+        picture = read_image(image)
+        self._clock.tick(time)
+        now = self._clock.now
         cells = _cell_means(picture)
         if picture.shape != self._shape:
             self._shape, self._watched = picture.shape, self._outside_ignored(*cells.shape[:2])

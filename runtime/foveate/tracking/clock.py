@@ -1,31 +1,40 @@
-"""Time that only moves forward, whatever a stream's timestamps do."""
+"""Time in one camera's view: it only moves forward, and it tells how long something has really been looked for."""
 
 import math
+from dataclasses import dataclass
 
 from foveate.errors import OptionError
-from foveate.options import positive_number
 
 USUAL_FPS = 25
+PATIENCE = 1.5  # seconds for which an object may be missing
+LONGEST_STEP = 2 / 3  # of the patience: however slow the frames are, a single one without an object never ends it
 
 
+@dataclass
 class Clock:
-    """Seconds since the first frame. A frame with no time, or none later than the last, comes 1 / fps after it."""
+    """Counts the seconds since the first frame, whatever a stream's timestamps do.
 
-    def __init__(self, fps: float = USUAL_FPS) -> None:
-        self._step = 1 / positive_number("fps", fps)
-        self._now = -self._step
-        self._origin: float | None = None  # the caller's time at our zero
+    An object is missing only for the time in which it was looked for, so one frame stands for at most `longest_step` of
+    watching. That makes an outage, a restart and a slow frame rate all the same thing: a long step.
+    """
+
+    usual_step: float = 1 / USUAL_FPS  # for a frame that has no time, or none later than the last
+    longest_step: float = math.inf
+    now: float = -1.0  # it is negative only before the first frame
+    origin: float | None = None  # the caller's time at our zero
 
     def tick(self, time: float | None) -> float:
+        """Move on to a frame, and return the seconds since the last."""
         if time is not None and not math.isfinite(time):
             raise OptionError(f"time is a number of seconds, such as time.monotonic() or frame.time, not {time!r}.")
-        if time is not None and self._origin is not None and time - self._origin > self._now:
-            self._now = float(time) - self._origin
+        before = self.now
+        if time is not None and self.origin is not None and time - self.origin > self.now:
+            self.now = float(time) - self.origin
         else:
-            self._now += self._step
-            self._origin = None if time is None else float(time) - self._now
-        return self._now
+            self.now = self.now + self.usual_step if before >= 0 else 0.0
+            self.origin = None if time is None else float(time) - self.now
+        return self.now - before if before >= 0 else self.usual_step
 
     def peek(self, time: float) -> float:
-        """Our time for a moment that is not a frame. It is never before the last frame."""
-        return self._now if self._origin is None else max(self._now, time - self._origin)
+        """Give our time for a moment that is not a frame. It is never before the last frame."""
+        return self.now if self.origin is None else max(self.now, time - self.origin)

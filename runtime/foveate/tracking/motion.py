@@ -11,7 +11,7 @@ from foveate.arrays import Array
 
 _NOISE = np.square([0.06, 0.06, 0.12, 0.12])  # of a detection
 _FIRST_RATE = np.square([3.0, 3.0, 0.15, 0.15])  # of an object that was seen only once
-_DRIFT = np.square([0.3, 0.3, 0.2, 0.2])  # of a rate, in a second
+_DRIFT = np.square([0.3, 0.2, 0.1, 0.1])  # of a rate, in a second
 _DRIFT_BY_GROWTH = np.square([2.0, 2.0, 1.1, 1.1])
 _MOST_ZOOM = 2  # between two sights of an object
 _TAILS = 3  # Student's t, since partial cover makes a box jump far more often than a normal error would
@@ -72,6 +72,13 @@ def correct(state: Array, xyxy: Array) -> Array:
     gain, rate_gain = variance / total, shared / total
     value, rate = value + gain * error, rate + rate_gain * error
     return np.array([value, rate, gain * noise, rate_gain * noise, rate_variance - rate_gain * shared]).swapaxes(0, 1)
+
+
+def scaled(state: Array, factors: Array) -> Array:
+    """The same motion in a frame whose x, y, x, y are multiplied by (4,) factors."""
+    state = state.copy()
+    state[:, :2] *= factors
+    return state
 
 
 def _squared_sides(state: Array) -> Array:

@@ -1,5 +1,6 @@
 """Zones, lines and ignored regions. Their points are fractions of the frame, so they outlast a change of resolution."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Literal, TypeAlias
@@ -8,6 +9,7 @@ import numpy as np
 
 from foveate.arrays import Size
 from foveate.errors import OptionError
+from foveate.hints import class_hint
 from foveate.options import checked_size
 from foveate.results import Detections
 
@@ -27,11 +29,36 @@ class Region:
         edges = [(start, end) for start, end in zip(given, given[1:] + given[:1], strict=True) if start != end]
         if any(_cut(*one, *other) for one, other in combinations(edges, 2)):
             raise OptionError(f"{what} has edges that cross. List its corners in order round it.")
-        if abs(sum(_turn((0, 0), *edge) for edge in edges)) < _LEAST_AREA:
+        area = abs(sum(_turn((0, 0), *edge) for edge in edges)) / 2
+        if area < _LEAST_AREA:
             raise OptionError(f"{what} has no area. Give it at least three corners that are not in a row.")
         self.points = tuple(start for start, _ in edges)
         # Upper end first, so that neighbours do the same arithmetic on the edge that they share.
         self._edges = [(start, end) if start[1] < end[1] else (end, start) for start, end in edges]
+        xs, ys = zip(*self.points, strict=True)
+        self._bounds = min(xs), min(ys), max(xs), max(ys)
+        self._half_width = area / sum(math.dist(*edge) for edge in edges)  # as that is for a narrow strip
+
+    def is_near(self, before: Point, after: Point) -> bool:
+        """Tell quickly whether a step could touch it."""
+        left, top, right, bottom = self._bounds
+        (x1, y1), (x2, y2) = before, after
+        beside = (x1 < left and x2 < left) or (x1 > right and x2 > right)
+        return not (beside or (y1 < top and y2 < top) or (y1 > bottom and y2 > bottom))
+
+    def cuts(self, before: Point, after: Point) -> list[float]:
+        """List where a step crosses its edges, as shares of the way."""
+        turns = [(_turn(*edge, before), _turn(*edge, after)) for edge in self._edges if _cut(*edge, before, after)]
+        return [first / (first - last) for first, last in turns]
+
+    def is_clear_of_edges(self, point: Point, wobble: Point) -> bool:
+        """Tell whether no edge comes within the ellipse round a point whose half-axes are `wobble`."""
+        return not any(_touches(point, wobble, *edge) for edge in self._edges)
+
+    def holds_well(self, point: Point, wobble: Point) -> bool:
+        """Tell whether a point is inside by more than its wobble, or by as much as a narrow polygon has room for."""
+        most = self._half_width / 2
+        return self.holds(point) and self.is_clear_of_edges(point, (min(wobble[0], most), min(wobble[1], most)))
 
     def holds(self, point: Point) -> bool:
         inside = False
@@ -58,6 +85,13 @@ class Place:
     def counts(self, label: str) -> bool:
         return self.classes is None or label in self.classes
 
+    def require_classes(self, names: Sequence[str]) -> None:
+        """Raise if it counts a class that is not among a model's names, and so would stay at zero."""
+        for label in self.classes or ():
+            if label not in names:
+                hint = class_hint(label, names)
+                raise OptionError(f"{self.name!r} counts {label!r}, but the model has no such class. {hint}")
+
 
 class Zone(Place):
     """A polygon that objects enter, dwell in and leave."""
@@ -65,7 +99,9 @@ class Zone(Place):
     def __init__(self, name: str, points: Points, classes: Iterable[str] | None = None) -> None:
         super().__init__(name, classes)
         self.region = Region(points, f"The zone {name!r}")
-        self.points = self.region.points
+        # The same corners are the same zone, wherever their list starts and whichever way round it goes.
+        ways_round = self.region.points, self.region.points[::-1]
+        self.points = min(points[at:] + points[:at] for points in ways_round for at in range(len(points)))
 
 
 class Line(Place):
@@ -84,22 +120,28 @@ class Line(Place):
         if self.start == self.end:
             raise OptionError(f"The line {name!r} starts where it ends. Give it two different points.")
 
-    def crossing(self, before: Point, after: Point) -> Direction | None:
-        """Which way a step passes between the line's ends, if it does."""
-        on_right = _turn(self.start, self.end, after) > 0
-        if on_right == (_turn(self.start, self.end, before) > 0):
-            return None
-        if _turn(before, after, self.start) * _turn(before, after, self.end) > 0:
-            return None
-        return "forward" if on_right else "backward"
+    def has_on_right(self, point: Point) -> bool:
+        return _turn(self.start, self.end, point) > 0
+
+    def is_clear(self, point: Point, wobble: Point) -> bool:
+        """Tell whether the ellipse round a point whose half-axes are `wobble` lies wholly on one side."""
+        reach = math.hypot((self.end[1] - self.start[1]) * wobble[0], (self.end[0] - self.start[0]) * wobble[1])
+        return abs(_turn(self.start, self.end, point)) > reach
+
+    def spans(self, before: Point, after: Point) -> bool:
+        """Tell whether a step from one side to the other passes between the ends."""
+        return _turn(before, after, self.start) * _turn(before, after, self.end) <= 0
 
 
 def ignoring(detections: Detections, regions: Iterable[Points | Region], frame_size: Size) -> Detections:
     """Those whose centre is in none of the polygons."""
-    size, ignored = checked_size(frame_size), as_regions(regions)
+    height, width = checked_size(frame_size)
+    ignored = as_regions(regions)
     if not ignored:
         return detections
-    centres = [in_frame((x1 + x2) / 2, (y1 + y2) / 2, size) for x1, y1, x2, y2 in detections.xyxy.tolist()]
+    centres = [
+        inside_frame((x1 + x2) / 2 / width, (y1 + y2) / 2 / height) for x1, y1, x2, y2 in detections.xyxy.tolist()
+    ]
     return detections[np.array([not any(region.holds(centre) for region in ignored) for centre in centres], bool)]
 
 
@@ -107,9 +149,9 @@ def as_regions(regions: Iterable[Points | Region]) -> list[Region]:
     return [region if isinstance(region, Region) else Region(region) for region in regions]
 
 
-def in_frame(x: float, y: float, size: Size) -> Point:
-    """A pixel as fractions, just inside the frame: a box that the frame cuts off is in a zone that reaches as far."""
-    return min(max(x / size[1], _INSET), 1 - _INSET), min(max(y / size[0], _INSET), 1 - _INSET)
+def inside_frame(x: float, y: float) -> Point:
+    """Move a point just inside the frame, so that a box that the frame cuts off is in a zone that reaches as far."""
+    return min(max(x, _INSET), 1 - _INSET), min(max(y, _INSET), 1 - _INSET)
 
 
 def _checked_points(points: Points, what: str) -> list[Point]:
@@ -134,3 +176,11 @@ def _turn(start: Point, end: Point, point: Point) -> float:
 def _cut(a: Point, b: Point, c: Point, d: Point) -> bool:
     """Whether the segments ab and cd cross. Touching is not crossing."""
     return _turn(a, b, c) * _turn(a, b, d) < 0 and _turn(c, d, a) * _turn(c, d, b) < 0
+
+
+def _touches(point: Point, wobble: Point, start: Point, end: Point) -> bool:
+    """Tell whether a segment meets the ellipse round a point. It is scaled so that the ellipse is a unit circle."""
+    x, y = (point[0] - start[0]) / wobble[0], (point[1] - start[1]) / wobble[1]
+    run, rise = (end[0] - start[0]) / wobble[0], (end[1] - start[1]) / wobble[1]
+    along = min(max((x * run + y * rise) / (run * run + rise * rise), 0), 1)
+    return math.hypot(x - along * run, y - along * rise) < 1

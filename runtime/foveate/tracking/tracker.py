@@ -1,51 +1,40 @@
 """Giving each object an id that it keeps from frame to frame."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
-from foveate.arrays import Array, Bitmap, Ints
+from foveate.arrays import Array, Ints, Size
 from foveate.errors import OptionError
-from foveate.ops.assignment import assign
-from foveate.ops.overlap import box_iou
-from foveate.options import Options, Overrides, fraction, positive_number
+from foveate.options import Options, Overrides, checked_size, fraction, positive_number
 from foveate.results import Detections
-from foveate.tracking import motion
-from foveate.tracking.clock import USUAL_FPS, Clock
+from foveate.results.classification import class_name
+from foveate.tracking import motion, tracks
+from foveate.tracking.clock import LONGEST_STEP, PATIENCE, USUAL_FPS, Clock
+from foveate.tracking.matching import Matching
 
-PATIENCE = 1.5  # seconds
 WEAKEST = 0.1  # the lowest score that can keep a track going
 
-# In the units of `motion.surprise`: the most that a match may cost, and what adds to its cost.
-_STRONG_LIMIT, _WEAK_LIMIT = 3.0, 0.0
-_LONGEST_GAP = 10  # times the patience, between two frames: a slow stream may pass that, but this is an outage
-_OTHER_CLASS = 2.0
-_DOUBTFUL = 3.0  # for a track that is unproven, or was missed in the last frame
-
-_RECOVERY_IOU, _RECOVERY_IOU_ACROSS_CLASSES = 0.2, 0.6
-_DUPLICATE_IOU = 0.7
-_PROOF = 0.8  # the sum of squared scores that earns a track its id
-_LEAST_PROOF = 0.27  # from any strong detection, so that three are always enough
-_MOST_VOTES = 5.0  # so that a wrong class is outvoted soon, however long it has stood
-
-_TRACK = np.dtype(
-    [
-        ("id", np.int64),  # 0 until it is proven
-        ("proof", float),
-        ("class_id", np.int64),
-        ("votes", float),  # the scores for that class, less those for others
-        ("seen", float),
-        ("xyxy", float, 4),  # when it was seen
-        ("motion", float, (5, 4)),  # likewise
-    ]
-)
+_SETTLED = 5.0  # seconds of stillness, after which an object is not worth saving often
 
 
 def weak_thresholds(options: Options) -> Overrides:
     """The keywords that make a model with these options report weak detections too. See `Tracker`."""
     class_conf = {class_id: min(conf, WEAKEST) for class_id, conf in options.class_conf}
     return {"conf": min(options.conf, WEAKEST), "class_conf": class_conf}
+
+
+@dataclass
+class TrackerState:
+    """All that a tracker remembers, as plain data. Classes go by name, so that it outlasts a change of model."""
+
+    clock: Clock
+    frame_size: Size | None
+    labels: list[str]
+    columns: dict[str, list[Any]]  # of `tracks.TRACK`
 
 
 class Tracker:
@@ -58,7 +47,7 @@ class Tracker:
         tracker = Tracker.for_options(model.options)
         tracked = tracker.update(model(image, **weak_thresholds(model.options)), time)
 
-    A track ends at the first frame that finds it unseen for over `patience` seconds.
+    A track ends when it has been looked for in vain for over `patience` seconds, or longer if it had stood still.
     """
 
     def __init__(
@@ -69,7 +58,9 @@ class Tracker:
         class_conf: Mapping[int, float] | None = None,
         patience: float = PATIENCE,
     ) -> None:
-        self._fps, self._conf, self._patience = fps, fraction("conf", conf), positive_number("patience", patience)
+        self._fps = positive_number("fps", fps)
+        self._conf = fraction("conf", conf)
+        self._patience = positive_number("patience", patience)
         self._class_conf = {key: fraction("class_conf", value) for key, value in (class_conf or {}).items()}
         if not all(isinstance(key, Integral) for key in self._class_conf):
             raise OptionError("A tracker's class_conf goes by class id. For names, use Tracker.for_options.")
@@ -77,117 +68,157 @@ class Tracker:
 
     @classmethod
     def for_options(cls, options: Options, fps: float = USUAL_FPS) -> "Tracker":
-        """One that starts tracks on the detections that a model with these options would report."""
+        """Make one that starts tracks on the detections that a model with these options would report."""
         return cls(fps, conf=options.conf, class_conf=dict(options.class_conf))
 
     def reset(self) -> None:
         """Forget everything. Ids start from 1 again."""
-        self._clock, self._last_id, self._last_frame = Clock(self._fps), 0, -np.inf
-        self._tracks: Array = np.empty(0, _TRACK)
+        self.last_id = 0
+        self._clock = Clock(1 / self._fps, LONGEST_STEP * self._patience)
+        self._tracks: Array = np.empty(0, tracks.TRACK)
+        self._names: tuple[str, ...] = ()
+        self._frame_size: Size | None = None
 
-    def update(self, detections: Detections, time: float | None = None) -> Detections:
-        """The detections that belong to a track, with `track_ids`, and each with its track's usual class.
+    def update(self, detections: Detections, time: float | None = None, frame_size: Size | None = None) -> Detections:
+        """Return the detections that belong to a track, with `track_ids`, and each with its track's usual class.
 
-        `time` is seconds on any monotonic clock. Without it, frames are 1 / fps apart.
+        `time` is seconds on any monotonic clock. Without it, frames are 1 / fps apart. With `frame_size`, which is
+        (height, width), tracks outlast a change of resolution.
         """
         if not isinstance(detections, Detections):
             raise OptionError(f"Tracking needs a detector's Detections, not {type(detections).__name__}.")
-        now, found = self._clock.tick(time), _sound(detections)
-        if now - self._last_frame > _LONGEST_GAP * self._patience:
-            self._tracks = self._tracks[:0]
-        strong = self._strong(found)
-        owners = np.full(len(found), -1)  # for each detection, its track's row
-        if len(found) and len(self._tracks):
-            self._continue(found, strong, owners, now)
-        if (strong & (owners < 0)).any():
-            self._start(found, strong, owners, now)
+        found = _sound(detections)
+        is_first = self._clock.now < 0
+        step = self._clock.tick(time)
+        watched = min(step, self._clock.longest_step)
+        self._follow_names(found.names)
+        self._follow_size(frame_size)
 
-        tracks, owned = self._tracks, (owners >= 0).nonzero()[0]
-        proven = ((tracks["id"] == 0) & (tracks["proof"] >= _PROOF)).nonzero()[0]
-        for row in proven.tolist():
-            tracks["id"][row] = self._last_id = self._last_id + 1
-        shown = owned[tracks["id"][owners[owned]] > 0]
-        tracked = found[shown]
-        tracked.track_ids, tracked.class_ids = tracks["id"][owners[shown]], tracks["class_id"][owners[shown]]
-
-        alive = now - tracks["seen"] <= self._patience * (tracks["id"] > 0)  # an unproven track gets no second chance
-        self._tracks, self._last_frame = tracks if alive.all() else tracks[alive], now
+        thresholds = self._thresholds(found)
+        matching = self._match(found, found.scores > thresholds, after_gap=step > watched)
+        self._tracks["missing"] += watched
+        self._continue(matching, found, thresholds, watched)
+        self._start(matching, found, watched, is_first)
+        tracked = self._proven(found, matching.owners)
+        self._end_missing()
+        tracked.hidden_ids = frozenset(self._tracks["id"][self._tracks["missing"] > 0].tolist())
         return tracked
 
-    def _strong(self, found: Detections) -> Bitmap:
-        strong = found.scores > self._conf
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether all that it follows has stood still for a while."""
+        return bool((self._tracks["still"] >= _SETTLED).all())
+
+    def state(self) -> TrackerState:
+        """Copy what it remembers, for `resume`."""
+        labels = [class_name(self._names, class_id) for class_id in self._tracks["class_id"].tolist()]
+        columns = {name: self._tracks[name].round(6).tolist() for name in tracks.TRACK.names or ()}
+        return TrackerState(replace(self._clock), self._frame_size, labels, columns)
+
+    def resume(self, state: TrackerState) -> None:
+        """Carry on from another tracker's state. Set `last_id` too."""
+        self._clock = replace(self._clock, now=state.clock.now, origin=state.clock.origin)
+        self._frame_size = state.frame_size
+        self._names = tuple(state.labels)
+        self._tracks = np.zeros(len(state.labels), tracks.TRACK)
+        if state.labels:
+            for name, column in state.columns.items():
+                self._tracks[name] = column
+            self._tracks["class_id"] = np.arange(len(state.labels))
+
+    def _follow_names(self, names: tuple[str, ...]) -> None:
+        """Renumber the tracks' classes if the model has changed. A class that it lacks gives way at the next vote."""
+        if not names or names == self._names:
+            return
+        if self._names:
+            numbers = {name: class_id for class_id, name in enumerate(names)}
+            labels = [class_name(self._names, class_id) for class_id in self._tracks["class_id"].tolist()]
+            self._tracks["class_id"] = [numbers.get(label, -1) for label in labels]
+            self._tracks["votes"] *= self._tracks["class_id"] >= 0
+        self._names = names
+
+    def _follow_size(self, frame_size: Size | None) -> None:
+        """Move the tracks if the resolution has changed."""
+        if frame_size is None:
+            return
+        size = checked_size(frame_size)
+        if self._frame_size not in (None, size):
+            factors = np.tile(np.divide(size, self._frame_size)[::-1], 2)
+            self._tracks["xyxy"] *= factors
+            self._tracks["spot"] *= factors
+            self._tracks["motion"] = motion.scaled(self._tracks["motion"], factors)
+        self._frame_size = size
+
+    def _thresholds(self, found: Detections) -> Array:
+        thresholds = np.full(len(found), self._conf, found.scores.dtype)
         for class_id, conf in self._class_conf.items():
-            np.greater(found.scores, conf, out=strong, where=found.class_ids == class_id)
-        return strong
+            thresholds[found.class_ids == class_id] = conf
+        return thresholds
 
-    def _match(self, found: Detections, strong: Bitmap, owners: Ints, now: float) -> Array:
-        """Fill in `owners`, and return each track's predicted motion.
+    def _match(self, found: Detections, strong: Array, after_gap: bool) -> Matching:
+        matching = Matching(self._tracks, found, strong, self._clock.now)
+        if len(found) and len(self._tracks):
+            if after_gap:
+                matching.by_standing()
+            matching.by_motion(doubtful=(self._tracks["missing"] > 0) | (self._tracks["proof"] < tracks.PROVEN))
+            if (strong & (matching.owners < 0)).any():
+                matching.by_last_place()
+                matching.by_nearness()
+        return matching
 
-        Strong detections choose first and weak ones next, as in ByteTrack. Then comes OC-SORT's recovery.
-        """
-        tracks, free = self._tracks, np.ones(len(self._tracks), bool)
-        unseen, other_class = now - tracks["seen"], tracks["class_id"][:, None] != found.class_ids
-        doubtful = (tracks["seen"] < self._last_frame) | (tracks["id"] == 0)
-        expected = motion.predict(tracks["motion"], unseen)
-        costs = motion.surprise(expected, found.xyxy) + _OTHER_CLASS * other_class + _DOUBTFUL * doubtful[:, None]
-
-        def pair(rows: Ints, columns: Ints, gains: Array) -> Ints:
-            chosen_rows, chosen_columns = assign(gains)
-            paired = rows[chosen_rows]
-            owners[columns[chosen_columns]], free[paired] = paired, False
-            return paired
-
-        for wanted, limit in ((strong, _STRONG_LIMIT), (~strong, _WEAK_LIMIT)):
-            rows, columns = free.nonzero()[0], wanted.nonzero()[0]
-            if len(rows) and len(columns):
-                pair(rows, columns, limit - costs.take(rows, 0).take(columns, 1))
-
-        rows, columns = free.nonzero()[0], (strong & (owners < 0)).nonzero()[0]
-        if len(rows) and len(columns):
-            # An object that is still where it was last seen has stopped or turned, so its old motion is void.
-            least = np.where(other_class[rows][:, columns], _RECOVERY_IOU_ACROSS_CLASSES, _RECOVERY_IOU)
-            rows = pair(rows, columns, box_iou(tracks["xyxy"][rows], found.xyxy[columns]) - least)
-            expected[rows] = motion.predict(motion.start(tracks["xyxy"][rows]), unseen[rows])
-        return expected
-
-    def _continue(self, found: Detections, strong: Bitmap, owners: Ints, now: float) -> None:
+    def _continue(self, matching: Matching, found: Detections, thresholds: Array, step: float) -> None:
         """Update each track that some detection matches."""
-        tracks, expected = self._tracks, self._match(found, strong, owners, now)
-        columns = (owners >= 0).nonzero()[0]
-        rows = owners[columns]
-        xyxy, scores, class_ids = found.xyxy[columns], found.scores[columns], found.class_ids[columns]
-        tracks["motion"][rows] = motion.correct(expected[rows], xyxy)
-        tracks["seen"][rows], tracks["xyxy"][rows] = now, xyxy
-        tracks["proof"][rows] += _proof(scores, strong[columns])
-        votes = tracks["votes"][rows] + np.where(class_ids == tracks["class_id"][rows], scores, -scores)
-        tracks["votes"][rows] = np.minimum(abs(votes), _MOST_VOTES)
-        tracks["class_id"][rows[votes < 0]] = class_ids[votes < 0]
+        columns = (matching.owners >= 0).nonzero()[0]
+        if not len(columns):
+            return
+        rows = matching.owners[columns]
+        scores = found.scores[columns]
+        seen = self._tracks.take(rows)
+        seen["seen"] = self._clock.now
+        seen["missing"] = 0
+        seen["xyxy"] = found.xyxy[columns]
+        seen["motion"] = motion.correct(matching.expected[rows], seen["xyxy"])
+        tracks.note_stillness(seen, step * (scores > thresholds[columns]))
+        tracks.weigh(seen, scores, thresholds[columns], step, self._patience)
+        tracks.vote(seen, scores, found.class_ids[columns])
+        self._tracks.put(rows, seen)
 
-    def _start(self, found: Detections, strong: Bitmap, owners: Ints, now: float) -> None:
-        """A track for each strong detection that has none, unless it is a second box, of any class, on some object."""
-        columns = (strong & (owners < 0)).nonzero()[0]
-        ranks = np.empty(len(found), np.int64)
-        ranks[np.argsort(-found.scores, kind="stable")] = np.arange(len(found))
-        ahead = (owners >= 0) | (ranks < ranks[columns, None])
-        columns = columns[~((box_iou(found.xyxy[columns], found.xyxy) > _DUPLICATE_IOU) & ahead).any(axis=1)]
-
-        new, scores = np.zeros(len(columns), _TRACK), found.scores[columns]
-        new["class_id"], new["votes"], new["seen"] = found.class_ids[columns], scores, now
-        new["xyxy"], new["motion"] = found.xyxy[columns], motion.start(found.xyxy[columns])
-        # In the first frame, or the only one, nothing has had the chance to prove itself.
-        new["proof"] = _proof(scores, strong[columns]) if self._last_frame > -np.inf else _PROOF
-        owners[columns] = len(self._tracks) + np.arange(len(new))
+    def _start(self, matching: Matching, found: Detections, step: float, is_first: bool) -> None:
+        """Add a track for each newcomer."""
+        columns = matching.newcomers()
+        if not len(columns):
+            return
+        new = tracks.begin(found[columns], self._clock.now, step)
+        if is_first:  # in the first frame, or the only one, nothing has had the chance to prove itself
+            new["proof"] = tracks.PROVEN
+        matching.owners[columns] = len(self._tracks) + np.arange(len(new))
         self._tracks = np.concatenate([self._tracks, new])
+
+    def _proven(self, found: Detections, owners: Ints) -> Detections:
+        """Give ids to the tracks that have earned them, and return the detections of all that are proven."""
+        is_proven = self._tracks["proof"] >= tracks.PROVEN
+        for row in (is_proven & (self._tracks["id"] == 0)).nonzero()[0].tolist():
+            self.last_id += 1
+            self._tracks["id"][row] = self.last_id
+        owned = (owners >= 0).nonzero()[0]
+        shown = owned[is_proven[owners[owned]]]
+        tracked = found[shown]
+        tracked.track_ids = self._tracks["id"][owners[shown]]
+        tracked.class_ids = self._tracks["class_id"][owners[shown]]
+        return tracked
+
+    def _end_missing(self) -> None:
+        """Forget the tracks that have been missing too long. One that never had an id gets no second chance."""
+        is_alive = self._tracks["missing"] <= tracks.patience_of(self._tracks, self._patience) * (
+            self._tracks["id"] > 0
+        )
+        if not is_alive.all():
+            self._tracks = self._tracks[is_alive]
 
 
 def _sound(found: Detections) -> Detections:
-    """Those with a finite score and a box of some size."""
+    """Keep the detections with a finite score and a box of some size."""
     with np.errstate(invalid="ignore"):
         shorter, longer = np.sort(found.xyxy[:, 2:] - found.xyxy[:, :2]).T
         sound = (shorter > 0) & np.isfinite(longer + found.scores)
     return found if sound.all() else found[sound]
-
-
-def _proof(scores: Array, strong: Bitmap) -> Array:
-    proof: Array = np.maximum(scores * scores, _LEAST_PROOF * strong)
-    return proof

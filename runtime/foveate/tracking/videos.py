@@ -31,4 +31,4 @@ class VideoTracker:
             return found[found.scores > self._usual[found.class_ids]]
         if frame.index == 0:
             self._tracker.reset()
-        return self._tracker.update(found, frame.time)
+        return self._tracker.update(found, frame.time, (frame.image.shape[0], frame.image.shape[1]))

@@ -1,5 +1,6 @@
 """All that belongs to one camera: from a result to tracks, events and totals, and on to the outputs."""
 
+import datetime
 import logging
 import math
 import threading
@@ -10,7 +11,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from foveate.arrays import Image, Size
+from foveate.arrays import Image
 from foveate.errors import FoveateError
 from foveate.options import thresholds
 from foveate.pipelines import size_of
@@ -18,18 +19,22 @@ from foveate.results import Detections, Result
 from foveate.sinks.records import Record, frame_record
 from foveate.sources.feed import Feed, Shot
 from foveate.sources.frame import Frame
-from foveate.tracking import ChangeTest, Counter, Event, Tracker, ignoring
+from foveate.tracking import ChangeTest, Counter, ignoring
 from foveate.tracking.places import as_regions
+from foveate.watch.clock import is_plausible
 from foveate.watch.config import CameraConfig
+from foveate.watch.counting import Counting
 from foveate.watch.models import Served
 from foveate.watch.outputs import Outputs
 from foveate.watch.outputs.pictures import View
 from foveate.watch.status import CameraStatus
-from foveate.watch.totals import Totals
+from foveate.watch.totals import captions
 
 _RATE_WINDOW = 10.0  # seconds over which the frame rate is stated
 _WATCHED_FOR = 5.0  # seconds after someone last asked for a picture
 _EVENTS_KEPT = 50
+_SAVE_EVERY = 2.0  # seconds, between events
+_SAVE_EVERY_AT_REST = 60.0  # likewise, while nothing moves, which spares an SD card
 
 log = logging.getLogger(__name__)
 
@@ -38,38 +43,38 @@ class Camera:
     """One worker at a time brings it frames, in order. The main thread looks after it in between."""
 
     def __init__(
-        self, name: str, config: CameraConfig, feed: Feed, totals: Totals, served: Served, outputs: Outputs
+        self, name: str, config: CameraConfig, feed: Feed, saved: dict[str, Any], served: Served, outputs: Outputs
     ) -> None:
-        self.name, self.config, self.feed, self.totals = name, config, feed, totals
-        self._served, self._outputs, self._turn = served, outputs, threading.Lock()
-        self._begin()
-        self._view: tuple[int, Size] | None = None  # the connection and the size of the frames being followed
-        self._moment = self._time = 0.0  # of the last frame
+        """`saved` is what the state folder or `stop` gave for a camera of this name."""
+        self.name = name
+        self.feed = feed
+        self.recent_events = deque[Record](maxlen=_EVENTS_KEPT)
+        self._turn = threading.Lock()
+        self._counting = Counting(name, saved, None if feed.is_live else config.source.target)
+        self._saved_at = -math.inf
+        self._was_at_rest = False
+        self._time = 0.0  # of the last frame
         self._due = -math.inf
         self._told_online: bool | None = None
         self._finished = deque[float]()  # when each recent result was
         self._delay: float | None = None
         self._processed = self._reused = self._failed = 0
-        self.recent_events = deque[Record](maxlen=_EVENTS_KEPT)
         self._looked_at = -math.inf
         self._shown: View | None = None
+        self.configure(config, served, outputs)
 
-    def _begin(self) -> None:
-        self._counter, self._ignored = self.config.counter(), as_regions(self.config.ignore)
-        self._tracker = Tracker.for_options(self._served.model.options) if self.config.tracks else None
-        self._change = ChangeTest(self.config.refresh, self._ignored) if self.config.skip_still else None
-        self._last_result: Result | None = None
-
-    def reconfigure(self, config: CameraConfig, served: Served, outputs: Outputs) -> None:
-        """While no worker runs. Tracks and visits carry on if they still mean the same."""
-        old, new = self._served.model, served.model
-        same = (self.config, old.spec.names, old.options) == (config, new.spec.names, new.options)
-        self._outputs = outputs
-        if not same:
-            self.interrupt()
-        self.config, self._served, self._last_result = config, served, None
-        if not same:
-            self._begin()
+    def configure(self, config: CameraConfig, served: Served, outputs: Outputs) -> None:
+        """Take on new settings, while no worker runs. Tracks carry on, and so do the places that are unchanged."""
+        with self._turn:
+            self.config = config
+            self._served = served
+            self._outputs = outputs
+            self._ignored = as_regions(config.ignore)
+            self._change = ChangeTest(config.refresh, self._ignored) if config.skip_still else None
+            self._last_result: Result | None = None
+            now = round(time.time(), 3)
+            if events := self._counting.configure(config, served.model.options, now):
+                self._save([self._stamped(event, now) for event in events])
 
     def is_ready(self) -> bool:
         if not (shot := self.feed.waiting()):
@@ -90,15 +95,18 @@ class Camera:
         return self._last_result
 
     def accept(self, shot: Shot, frame: Frame, result: Result, reused: bool = False) -> None:
+        """Track and count a frame's result, and pass it on."""
         size = size_of(frame.image)
-        if self._view != (shot.connection, size):
-            self.interrupt()
         with self._turn:
-            self._view, self._moment, self._time = (shot.connection, size), shot.moment, frame.time
-            self._last_result, events = result, list[Event]()
+            self._time = frame.time
+            self._last_result = result
+            events: list[Record] = []
             if isinstance(result, Detections):
-                result = self._follow(ignoring(result, self._ignored, size), shot.moment)
-                events = self._counter.update(result, size, shot.moment) if self.config.counts else []
+                found = ignoring(result, self._ignored, size)
+                if self.config.tracks:
+                    result, events = self._counting.update(found, size, frame, shot.moment)
+                else:
+                    result = self._strong(found)
             self._publish(shot, frame, result, events, reused)
             self._measure(shot, reused)
 
@@ -107,13 +115,20 @@ class Camera:
         if self._failed.bit_count() == 1:  # ever more rarely
             log.error("%s: the model has failed on %d frames. %s", self.name, self._failed, error)
 
-    def interrupt(self) -> None:
-        """The view is lost or has changed, so all that was in a zone leaves it."""
+    def end_recording(self) -> None:
+        """Let all that is in a zone leave it, since its file has no more frames."""
         with self._turn:
-            if self._view:
-                self._view = None
-                if events := self._counter.finish(self._moment):
-                    self._outputs.count(self.name, self._records(events), self.totals.to_dict())
+            if events := self._counting.end_recording():
+                self._save([self._stamped(event, self._time) for event in events])
+
+    def stop(self) -> dict[str, Any]:
+        """Stop its feed, and save and return its state. Nothing leaves: it may well be there at the next start."""
+        self.feed.stop()
+        with self._turn:
+            saved = self._counting.save(is_final=True)
+            if self.config.tracks:
+                self._outputs.count(self.name, [], saved)
+            return saved
 
     def notice_state(self) -> None:
         """Tell the outputs if the camera has come or gone."""
@@ -123,11 +138,13 @@ class Camera:
             event = {"event": state} if self._told_online else {"event": state, "error": error}
             self._outputs.announce(self.name, self._stamped(event, time.time()))
 
-    def reset_totals(self, now: float) -> None:
+    def reset_totals_if_due(self, reset_at: datetime.time | None, now: float) -> None:
         with self._turn:
-            event = self._stamped({"event": "reset", "totals": self.totals.to_dict()}, now)
-            self.totals = Totals(now)
-            self._outputs.count(self.name, [event], self.totals.to_dict())
+            totals = self._counting.totals
+            if is_plausible(now) and not is_plausible(totals.since):  # the clock has been set, and no day has passed
+                totals.since = round(now, 3)
+            if reset_at is not None and (totals.counts or totals.closed) and totals.are_due(reset_at, now):
+                self._save([self._stamped(self._counting.reset_totals(now), now)])
 
     def look(self) -> View | None:
         """The latest frame. Frames are kept only while someone keeps asking, so the first answer is None."""
@@ -148,48 +165,50 @@ class Camera:
                 processed=self._processed,
                 reused=self._reused,
                 failed=self._failed,
-                occupancy=self._counter.occupancy,
-                totals=self.totals.to_dict(),
+                occupancy=self._counting.counter.occupancy,
+                totals=self._counting.totals.to_dict(),
                 **asdict(self.feed.counts),
             )
 
-    def _follow(self, found: Detections, moment: float) -> Detections:
-        if self._tracker:
-            return self._tracker.update(found, moment)
+    def _strong(self, found: Detections) -> Detections:
+        """Drop the weak detections, which are only there for another camera's tracker."""
         wanted = self._served.model.options
         if wanted == self._served.options:
             return found
-        # The weak detections are for another camera's tracker.
         return found[found.scores > thresholds(wanted, len(found.names))[found.class_ids]]
 
-    def _publish(self, shot: Shot, frame: Frame, result: Result, events: list[Event], reused: bool) -> None:
+    def _publish(self, shot: Shot, frame: Frame, result: Result, events: list[Record], reused: bool) -> None:
         outputs = self._outputs
         if outputs.want_frames:
             record = frame_record(frame, result) | {"camera": self.name, "model": self._served.hash}
             outputs.frame(self.name, record | {"reused": True} if reused else record)
-        records = self._records(events)
-        is_watched, view = time.monotonic() - self._looked_at < _WATCHED_FOR, None
+        is_watched = time.monotonic() - self._looked_at < _WATCHED_FOR
+        view = None
         if outputs.want_pictures or is_watched:
-            draw = partial(_annotated, frame.image, result, self._counter, self.totals.captions())
+            texts = captions(self._counting.totals.counts)
+            draw = partial(_annotated, frame.image, result, self._counting.counter, texts)
             view = View(self.name, frame, shot.moment, draw)
         self._shown = view if is_watched else None
-        if view and outputs.want_pictures:
-            snapshot = outputs.picture(view, has_events=bool(events))
-            records = [record | {"snapshot": str(snapshot)} for record in records] if snapshot else records
-        if records:
-            outputs.count(self.name, [record | {"frame": frame.index} for record in records], self.totals.to_dict())
+        where: Record = {"frame": frame.index}
+        if view and outputs.want_pictures and (snapshot := outputs.picture(view, has_events=bool(events))):
+            where["snapshot"] = str(snapshot)
+        if events or self._should_save():
+            self._save([self._stamped(event, frame.time) | where for event in events])
 
-    def _records(self, events: list[Event]) -> list[Record]:
-        """It adds each to the totals."""
-        records = []
-        for event in events:
-            record = self._stamped(event.to_dict(), self._time)
-            if total := self.totals.add(event):
-                record["total"] = total
-            if event.kind != "cross":
-                record["occupancy"] = self._counter.occupancy[event.place]
-            records.append(record)
-        return records
+    def _should_save(self) -> bool:
+        """Tell whether the scene that was saved is too old to carry on from after a crash."""
+        if not (self.config.tracks and self.feed.is_live):
+            return False
+        age = time.monotonic() - self._saved_at
+        return age > _SAVE_EVERY_AT_REST or (
+            age > _SAVE_EVERY and not (self._was_at_rest and self._counting.is_at_rest)
+        )
+
+    def _save(self, events: list[Record]) -> None:
+        """Pass on events together with the state that counts them."""
+        self._saved_at = time.monotonic()
+        self._was_at_rest = self._counting.is_at_rest
+        self._outputs.count(self.name, events, self._counting.save())
 
     def _stamped(self, event: dict[str, Any], seconds: float) -> Record:
         where = {"camera": self.name, "source": self.config.source.shown, "model": self._served.hash}
@@ -207,7 +226,7 @@ class Camera:
             self._finished.popleft()
 
 
-def _annotated(image: Image, result: Result, counter: Counter, captions: dict[str, str]) -> Image:
+def _annotated(image: Image, result: Result, counter: Counter, texts: dict[str, str]) -> Image:
     picture = result.plot(image)
-    counter.draw(picture, captions)
+    counter.draw(picture, texts)
     return picture

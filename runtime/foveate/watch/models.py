@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -65,12 +64,13 @@ def _share_out(model: Model, cameras: int) -> tuple[Pipeline, int]:
 def _require_fit(name: str, camera: CameraConfig, model: Model) -> None:
     if model.spec.task == "classify" and camera.tracks:
         raise OptionError(f"cameras.{name}: tracking, zones and lines need a detector, and the model is a classifier.")
-    names, chosen = model.spec.names, model.options.classes
+    names = model.spec.names
+    chosen = model.options.classes
     reported = names if chosen is None else [names[class_id] for class_id in chosen]
-    counter = camera.counter()
-    for place in (*counter.zones, *counter.lines):
+    for place in camera.counter().places:
+        try:
+            place.require_classes(names)
+        except OptionError as error:
+            raise OptionError(f"cameras.{name}: {error}") from None
         for label in set(place.classes or ()).difference(reported):
-            close = get_close_matches(label.lower(), reported, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else "`foveate info MODEL` lists the names."
-            problem = "model.classes leaves it out." if label in names else f"the model has no such class. {hint}"
-            raise OptionError(f"cameras.{name}: {place.name!r} counts {label!r}, but {problem}")
+            raise OptionError(f"cameras.{name}: {place.name!r} counts {label!r}, but model.classes leaves it out.")

@@ -1,48 +1,115 @@
-"""One camera's running counts, and the time of day at which they start again."""
+"""One camera's running counts, the places that they belong to, and the time of day at which they start again."""
 
 import datetime
-from copy import deepcopy
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
-from foveate.tracking import Event
+from foveate.tracking import Counter, Event, Zone
+from foveate.tracking.places import Place
+from foveate.watch.clock import is_plausible
+
+Ways: TypeAlias = dict[str, dict[str, int]]  # {"enter", "forward" or "backward": {class: number}}
+Definition: TypeAlias = dict[str, Any]  # all that decides what a place counts
 
 _DAY = 24 * 3600
+_WORDS = {"enter": "entered", "forward": "forward", "backward": "backward"}
 
 
+@dataclass
+class Closed:
+    """The totals of a place that has been changed or deleted."""
+
+    place: str
+    definition: Definition | None  # version 1 of the state did not keep it
+    until: float
+    counts: Ways
+
+
+@dataclass
 class Totals:
-    """`counts` is {place: {"enter", "forward" or "backward": {class: number}}}, since the Unix time `since`."""
+    """What each place has counted since the Unix time `since`, or since it was last changed."""
 
-    def __init__(self, since: float, counts: dict[str, dict[str, dict[str, int]]] | None = None) -> None:
-        self.since, self.counts = since, counts or {}
+    since: float
+    counts: dict[str, Ways] = field(default_factory=dict)
+    definitions: dict[str, Definition] = field(default_factory=dict)
+    closed: list[Closed] = field(default_factory=list)
+
+    def unchanged(self, counter: Counter) -> set[str]:
+        """Name the counter's places that still count what they counted before."""
+        return {place.name for place in counter.places if self._is_unchanged(place, counter.at_bottom)}
+
+    def fit(self, counter: Counter, now: float) -> list[Closed]:
+        """Keep totals for exactly this counter's places. Return those of any others, which are closed."""
+        kept = self.unchanged(counter)
+        closed = [
+            Closed(name, self.definitions.get(name), now, ways)
+            for name, ways in self.counts.items()
+            if name not in kept and any(any(by_class.values()) for by_class in ways.values())
+        ]
+        self.closed += closed
+        self.definitions = {place.name: _definition(place, counter.at_bottom) for place in counter.places}
+        before = self.counts
+        self.counts = {place.name: _zeros(place) for place in counter.places}
+        for name in kept:
+            for way, by_class in before[name].items():
+                self.counts[name][way] |= by_class
+        return closed
 
     def add(self, event: Event) -> int | None:
-        """The new total for its place, way and class. Leaving is not counted."""
+        """Count an event, and return the new total for its place, way and class. Leaving is not counted."""
         if event.kind == "leave":
             return None
-        by_class = self.counts.setdefault(event.place, {}).setdefault(event.direction or event.kind, {})
+        by_class = self.counts[event.place][event.direction or event.kind]
         by_class[event.label] = by_class.get(event.label, 0) + 1
         return by_class[event.label]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"since": self.since, "counts": deepcopy(self.counts)}
-
-    def captions(self) -> dict[str, str]:
-        """For each place, such as "12 forward, 3 backward"."""
-        words = {"enter": "entered", "forward": "forward", "backward": "backward"}
-        return {
-            place: ", ".join(f"{sum(ways[way].values())} {word}" for way, word in words.items() if way in ways)
-            for place, ways in self.counts.items()
-        }
+        """Copy the live totals, as the status shows them."""
+        counts = {name: {way: it.copy() for way, it in ways.items()} for name, ways in self.counts.items()}
+        return {"since": self.since, "counts": counts}
 
     def are_due(self, reset_at: datetime.time, now: float) -> bool:
-        """Whether the local time `reset_at` has come since they began, even if nothing was running then.
+        """Tell whether the local time `reset_at` has come since they began, even if nothing was running then.
 
-        A clock that steps back over it brings no second reset, and one that starts in 1970 brings none at all.
+        A clock that steps back over it brings no second reset, and one that has not been set brings none at all.
         """
+        if is_plausible(self.since) != is_plausible(now):
+            return False
+        # Where clocks change, that time may come twice in a day or not at all, and a whole day may be left out.
         today = datetime.datetime.fromtimestamp(now).date()
-        moments = (
-            datetime.datetime.combine(day, reset_at).timestamp() for day in (today, today - datetime.timedelta(1))
-        )
-        latest = next(moment for moment in moments if moment <= now)
+        days = (today + datetime.timedelta(offset) for offset in range(-3, 2))
+        moments = (datetime.datetime.combine(day, reset_at).timestamp() for day in days)
+        latest = max(moment for moment in moments if moment <= now)
         # Totals begun under a clock that was far ahead would never be due. Those go at the time of day itself.
         return self.since < latest or (self.since > now + _DAY and now - latest < 60)
+
+    def _is_unchanged(self, place: Place, at_bottom: bool) -> bool:
+        if place.name in self.definitions:
+            return self.definitions[place.name] == _definition(place, at_bottom)
+        # Version 1 of the state has only names, so totals stay with a place that could have counted them.
+        ways = self.counts.get(place.name)
+        if ways is None or not ways.keys() <= _zeros(place).keys():
+            return False
+        return all(place.counts(label) for by_class in ways.values() for label in by_class)
+
+
+def captions(counts: Mapping[str, Ways]) -> dict[str, str]:
+    """Word each place's totals, such as "12 forward, 3 backward"."""
+    return {
+        place: ", ".join(f"{sum(ways[way].values())} {word}" for way, word in _WORDS.items() if way in ways)
+        for place, ways in counts.items()
+    }
+
+
+def _definition(place: Place, at_bottom: bool) -> Definition:
+    return {
+        "points": [list(point) for point in place.points],
+        "classes": place.classes and sorted(set(place.classes)),
+        "anchor": "bottom" if at_bottom else "centre",
+    }
+
+
+def _zeros(place: Place) -> Ways:
+    ways = ["enter"] if isinstance(place, Zone) else ["forward", "backward"]
+    return {way: dict.fromkeys(place.classes or (), 0) for way in ways}

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from foveate.errors import OptionError
 from foveate.watch.camera import Camera
@@ -19,7 +19,6 @@ from foveate.watch.outputs import Outputs
 from foveate.watch.process import release_memory
 from foveate.watch.status import Status
 from foveate.watch.store import Store
-from foveate.watch.totals import Totals
 from foveate.watch.workers import Workers
 
 _STOP_WITHIN = 3.0  # seconds
@@ -55,8 +54,12 @@ class Watcher:
         self.was_stopped = False
         self._store: Store | None = None
         self._next: Future[Setup] | None = None
-        self._retired: dict[str, Totals] = {}  # of cameras that a reload took away
+        self._retired: dict[str, dict[str, Any]] = {}  # the state of cameras that a reload took away
         self._setup = self._prepare(None)
+
+    @property
+    def config(self) -> Config:
+        return self._setup.config
 
     def stop(self) -> None:
         self.was_stopped = True
@@ -109,16 +112,14 @@ class Watcher:
         ended = 0
         for camera in self.cameras.values():
             if self._workers.is_done_with(camera):
-                camera.interrupt()
-                ended += not camera.feed.is_live
+                camera.end_recording()
+                ended += 1
             camera.notice_state()
         return ended == len(self.cameras) and self._setup.outputs.have_caught_up()
 
     def _reset_totals_if_due(self) -> None:
-        now, reset_at = time.time(), self._setup.config.reset_at
         for camera in self.cameras.values():
-            if reset_at is not None and camera.config.counts and camera.totals.are_due(reset_at, now):
-                camera.reset_totals(now)
+            camera.reset_totals_if_due(self.config.reset_at, time.time())
 
     def _prepare(self, running: Setup | None) -> Setup:
         config = self._read_config()
@@ -149,24 +150,24 @@ class Watcher:
             outcome.set_exception(error)
 
     def _swap(self, new: Setup) -> None:
-        old, self._setup = self._setup, new
+        old = self._setup
+        self._setup = new
+        # A store that this reload has opened may know a camera from an earlier run. That one starts again from there.
+        remembered = set(self._store.totals) if self._store and not self._had_store else set()
         kept = {
             name: camera
             for name, camera in self.cameras.items()
-            if name in new.config.cameras and feed_settings(new.config.cameras[name]) == feed_settings(camera.config)
+            if name in new.config.cameras.keys() - remembered
+            and feed_settings(new.config.cameras[name]) == feed_settings(camera.config)
         }
-        for name in self.cameras.keys() - kept:
-            self._retire(self.cameras[name])
+        self._retired |= {name: self.cameras[name].stop() for name in self.cameras.keys() - kept}
+        for name in remembered:
+            self._retired.pop(name, None)
         self.cameras = kept
-        if self._store and not self._had_store:  # until now nothing was counted, and nothing saved was read
-            self._retired.clear()
-            for name, camera in kept.items():
-                camera.totals = self._saved_totals(name)
         if new.outputs is not old.outputs:
-            old.outputs.close(time.monotonic() + _STOP_WITHIN - _LAST_FRAMES)
-            new.outputs.start(self._store)
+            old.outputs.hand_over(new.outputs, self._store, time.monotonic() + _STOP_WITHIN - _LAST_FRAMES)
         for name, camera in kept.items():
-            camera.reconfigure(new.config.cameras[name], new.served, new.outputs)
+            camera.configure(new.config.cameras[name], new.served, new.outputs)
         self._start()
 
     def _start(self) -> None:
@@ -182,26 +183,15 @@ class Watcher:
         _, served, outputs = self._setup
         config = self._setup.config.cameras[name]
         feed = open_feed(name, config, served.model.gpu)
+        stored = self._store.totals.get(name) if self._store else None
+        saved = self._retired.pop(name, None) or stored or {"since": round(time.time(), 3)}
+        camera = Camera(name, config, feed, saved, served, outputs)
         feed.start(self._wake_a_worker)
-        totals = self._retired.pop(name, None) or self._saved_totals(name)
-        if totals.counts and not feed.is_live:
-            log.warning(
-                "%s adds to the totals saved in %s. Delete that to count afresh.", name, self._setup.config.state
-            )
-        return Camera(name, config, feed, totals, served, outputs)
-
-    def _saved_totals(self, name: str) -> Totals:
-        saved = self._store.totals.get(name) if self._store else None
-        return Totals(**saved) if saved else Totals(round(time.time(), 3))
+        return camera
 
     def _wake_a_worker(self) -> None:
         with self._news:
             self._news.notify()
-
-    def _retire(self, camera: Camera) -> None:
-        camera.feed.stop()
-        camera.interrupt()
-        self._retired[camera.name] = camera.totals
 
     def _shut_down(self) -> None:
         began = time.monotonic()
@@ -209,7 +199,7 @@ class Watcher:
         while not self._workers.are_gone and time.monotonic() < began + _LAST_FRAMES:
             time.sleep(_TICK / 5)
         for camera in self.cameras.values():
-            self._retire(camera)
+            camera.stop()
         if self._setup.outputs.close(began + _STOP_WITHIN, self.status) and self._store:
             self._store.close()
         self._log_status()

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from foveate.errors import DeviceError, FoveateError, InputError, ModelError
+from foveate.pipelines.true_shape import run_frames
 from foveate.sources.feed import Shot
 from foveate.sources.frame import Frame
 from foveate.watch.camera import Camera
@@ -39,9 +40,9 @@ class Workers:
         return not any(thread.is_alive() for thread in self._threads)
 
     def is_done_with(self, camera: Camera) -> bool:
-        """Whether it has no more frames for now, and its last one is finished."""
+        """Whether its file has no more frames, and its last one is finished."""
         with self._news:
-            return camera.feed.state in ("offline", "ended") and camera in self._queue
+            return camera.feed.state == "ended" and camera in self._queue
 
     def tick(self, seconds: float) -> None:
         """Count this much time against each run in progress, and look again for work."""
@@ -97,7 +98,7 @@ class Workers:
 
     def _infer(self, shots: dict[Camera, Shot], frames: dict[Camera, Frame]) -> None:
         try:
-            results = self._served.pipeline.run([frame.image for frame in frames.values()], self._served.options)
+            results = run_frames(self._served.pipeline, list(frames.values()), self._served.options)
         except FoveateError as error:
             self._failures += 1
             if isinstance(error, DeviceError) or self._failures >= _MOST_FAILURES:

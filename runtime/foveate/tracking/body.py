@@ -1,0 +1,103 @@
+"""Where an object is, judged from boxes that wobble and that other things cut short."""
+
+from dataclasses import dataclass
+
+from foveate.tracking.places import Point, inside_frame
+
+Box = tuple[float, float, float, float]  # xyxy, as fractions of the frame
+
+# Shares of a box's width and height. A walker's width changes with each stride, and their height hardly at all.
+_WOBBLE = 0.11, 0.05  # how far a steady box moves while the object doesn't
+_SUDDEN = 0.4, 0.12  # a greater change of size, with no travel to explain it, is not the object's own
+
+_SAME_SHAPE = 0.03  # the most that width over height changes in a box that has only been scaled
+_FOLLOW = 0.5  # the share of a believable change of size that is taken on at once
+_GROW = 0.1  # likewise of a sudden growth, which may be a neighbour's box, or the rest of the object coming into view
+_PERSPECTIVE = 0.5  # the most that a size changes, for each unit of travel
+_SMOOTHING = 0.04  # seconds
+_JITTER_FOLLOW = 0.15
+_JITTERS = 4.0  # how many times its usual jitter a box may stray
+_MOST_WOBBLE = 3.0  # times _WOBBLE
+
+
+@dataclass
+class Extent:
+    """An object along one axis of the frame. While part of it is hidden, it keeps the size that it had before."""
+
+    start: float
+    end: float
+    size: float  # its usual length
+    step: float = 0.0  # its last move
+    lag: float = 0.0  # how far its smoothed position trails
+    jitter: float = 0.0  # the usual size of a move that the next one takes back
+
+    def see(self, start: float, end: float, seconds: float, axis: int) -> None:
+        """Take in the two sides of a new box, that long after the last."""
+        before = (self.start + self.end) / 2
+        self._place(start, end, _SUDDEN[axis])
+        step = (self.start + self.end) / 2 - before
+        taken_back = min(abs(step), abs(self.step)) if step * self.step < 0 else 0
+        self.jitter += _JITTER_FOLLOW * (taken_back - self.jitter)
+        self.step = step
+        most = _WOBBLE[axis] * self.size
+        self.lag = min(max((self.lag + step) * _SMOOTHING / (_SMOOTHING + seconds), -most), most)
+
+    def wobble(self, axis: int) -> float:
+        """Say how far it must be past a boundary before that is believed."""
+        least = _WOBBLE[axis] * self.size
+        return min(max(least, _JITTERS * self.jitter), _MOST_WOBBLE * least)
+
+    def _place(self, start: float, end: float, sudden: float) -> None:
+        change = end - start - self.size
+        # The least that both sides have moved in the same direction. A cut moves only one.
+        travel = max(min(start - self.start, end - self.end), min(self.start - start, self.end - end), 0)
+        if abs(change) <= sudden * self.size + _PERSPECTIVE * travel:
+            self.start = start
+            self.end = end
+            self.size += _FOLLOW * change
+            return
+        # One side is true. Of the places that would explain the box, take the nearest to the last.
+        first, last = sorted((start, end - self.size))
+        placed = min(max(self.start, first), last)
+        explained = _PERSPECTIVE * abs(placed - self.start)
+        self.start = placed
+        self.end = placed + self.size
+        self.size += max(change, -explained) if change < 0 else min(change, explained + _GROW * change)
+
+
+@dataclass
+class Body:
+    """An object's whole box, in fractions of the frame."""
+
+    x: Extent
+    y: Extent
+
+    @classmethod
+    def of(cls, box: Box) -> "Body":
+        left, top, right, bottom = box
+        return cls(Extent(left, right, right - left), Extent(top, bottom, bottom - top))
+
+    def see(self, box: Box, seconds: float) -> None:
+        """Take in a new box, that long after the last."""
+        left, top, right, bottom = box
+        x_scale = (right - left) / self.x.size
+        y_scale = (bottom - top) / self.y.size
+        if abs(x_scale / y_scale - 1) < _SAME_SHAPE:  # it has kept its shape, so it has come closer or gone further
+            self.x.size *= y_scale
+            self.y.size *= y_scale
+        self.x.see(left, right, seconds, 0)
+        self.y.see(top, bottom, seconds, 1)
+
+    def point(self, at_bottom: bool) -> Point:
+        """Give the middle of its bottom edge, or its centre."""
+        x = (self.x.start + self.x.end) / 2
+        y = self.y.end if at_bottom else (self.y.start + self.y.end) / 2
+        return inside_frame(x - self.x.lag, y - self.y.lag)
+
+    def wobble(self, point: Point) -> Point:
+        """Give the half-axes of the ellipse in which its point may stray while the object stays put.
+
+        The ellipse shrinks towards the frame's edge, or a line there could never be crossed.
+        """
+        x, y = point
+        return min(self.x.wobble(0), x / 2, (1 - x) / 2), min(self.y.wobble(1), y / 2, (1 - y) / 2)

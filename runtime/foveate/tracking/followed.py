@@ -1,0 +1,108 @@
+"""One object among a counter's places: the zones that it is in, and the side of each line that it is on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from foveate.tracking.body import Body, Box
+from foveate.tracking.events import Event
+from foveate.tracking.places import Direction, Line, Point, Zone
+
+
+class Visit(NamedTuple):
+    """A stay in a zone. It ends under the class that it began with, so that the two events always cancel out."""
+
+    class_id: int
+    label: str
+    since: float
+
+
+@dataclass
+class Followed:
+    """An object. Nothing happens to it until its point is past a line or an edge by more than its box wobbles."""
+
+    track_id: int
+    class_id: int
+    label: str
+    box: list[float]  # in pixels, as it was last seen
+    body: Body
+    seen: float  # by the clock's `now`
+    missing: float = 0.0  # watched seconds since then
+    went_in_gap: bool = False  # whether it has been missing since before a gap in the frames
+    visits: dict[str, Visit] = field(default_factory=dict)  # by zone
+    # The lines that it is over but not yet clear of, and whether it passed between the ends of each.
+    straddled: dict[str, bool] = field(default_factory=dict)
+
+    def move(self, box: Box, now: float, zones: Sequence[Zone], lines: Sequence[Line], at_bottom: bool) -> list[Event]:
+        """Take it from its last sight to this one, and say what that does."""
+        start = self.body.point(at_bottom)
+        self.body.see(box, now - self.seen)
+        end = self.body.point(at_bottom)
+        wobble = self.body.wobble(end)
+        near = [zone for zone in zones if zone.name in self.visits or zone.region.is_near(start, end)]
+
+        events: list[Event] = []
+        before = start
+        for after in _waypoints(start, end, near):
+            events += self._step(before, after, wobble, now, near, lines)
+            before = after
+        self.seen = now
+        self.missing = 0
+        self.went_in_gap = False
+        return events
+
+    def enter(self, zone: str, time: float) -> Event:
+        self.visits[zone] = Visit(self.class_id, self.label, time)
+        return self._event("enter", zone)
+
+    def leave(self, zone: str, time: float, uncertain: bool = False) -> Event:
+        class_id, label, since = self.visits.pop(zone)
+        return Event("leave", zone, self.track_id, class_id, label, self.box, dwell=time - since, uncertain=uncertain)
+
+    def _step(
+        self, before: Point, after: Point, wobble: Point, time: float, zones: Sequence[Zone], lines: Sequence[Line]
+    ) -> Iterator[Event]:
+        entered = [
+            zone
+            for zone in zones
+            if zone.name not in self.visits and zone.counts(self.label) and zone.region.holds_well(after, wobble)
+        ]
+        for zone in zones:
+            is_outside = zone.name in self.visits and not zone.region.holds(after)
+            # Entering one zone ends a visit to its neighbour at once, so that nothing is in both.
+            if is_outside and (entered or zone.region.is_clear_of_edges(after, wobble)):
+                yield self.leave(zone.name, time)
+        for line in lines:
+            if (direction := self._crossing(line, before, after, wobble)) and line.counts(self.label):
+                yield self._event("cross", line.name, direction)
+        for zone in entered:
+            yield self.enter(zone.name, time)
+
+    def _crossing(self, line: Line, before: Point, after: Point, wobble: Point) -> Direction | None:
+        """Note a step, and give the direction if it completes a crossing."""
+        is_right = line.has_on_right(after)
+        if is_right != line.has_on_right(before):
+            if line.name in self.straddled:  # it has gone back
+                del self.straddled[line.name]
+            else:
+                self.straddled[line.name] = line.spans(before, after)
+        if line.name in self.straddled and line.is_clear(after, wobble) and self.straddled.pop(line.name):
+            return "forward" if is_right else "backward"
+        return None
+
+    def _event(self, kind: Literal["enter", "cross"], place: str, direction: Direction | None = None) -> Event:
+        return Event(kind, place, self.track_id, self.class_id, self.label, self.box, direction)
+
+
+def _waypoints(start: Point, end: Point, zones: Sequence[Zone]) -> list[Point]:
+    """List where to look at an object on its way: a fast one can pass right through a zone between two frames.
+
+    The zones' edges cut the way into pieces. These are the middle of each piece, and the end.
+    """
+    if not zones:
+        return [end]
+    cuts = sorted({0.0, 1.0}.union(*(zone.region.cuts(start, end) for zone in zones)))
+    shares = [(first + last) / 2 for first, last in pairwise(cuts)]
+    middles = [(start[0] + share * (end[0] - start[0]), start[1] + share * (end[1] - start[1])) for share in shares]
+    return [*middles, end]
