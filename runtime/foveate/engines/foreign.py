@@ -11,7 +11,6 @@ from foveate.spec import SPEC_KEY, ModelSpec
 
 _STRIDES = (8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32)
 _YOLOV5_ANCHORS = 3
-_PLANES = 3  # no other engine opens
 
 
 def foreign_spec(engine: Engine, metadata: dict[str, Any], given: ModelSpec | None) -> ModelSpec:
@@ -20,7 +19,7 @@ def foreign_spec(engine: Engine, metadata: dict[str, Any], given: ModelSpec | No
     usual = profile.usual.height, profile.usual.width
     shapes = sorted((tensor.shape for tensor in engine.outputs(profile.usual).values()), key=len)
     if given:
-        spec = describe({SPEC_KEY: given.to_json()}, shapes, usual, _PLANES)
+        spec = describe({SPEC_KEY: given.to_json()}, shapes, usual)
         fits = profile.admits(profile.usual._replace(height=spec.imgsz[0], width=spec.imgsz[1]))
         return spec if fits else replace(spec, imgsz=usual)
     if not metadata:
@@ -29,7 +28,7 @@ def foreign_spec(engine: Engine, metadata: dict[str, Any], given: ModelSpec | No
     if isinstance(names := metadata.get("names"), dict):  # JSON has turned the ids into text
         ids = {str(class_id): class_id for class_id in range(len(names))}
         entries["names"] = repr({ids.get(key): name for key, name in names.items()})
-    return describe(entries, shapes, usual, _PLANES)  # Ultralytics tunes for the size that it exported at
+    return describe(entries, shapes, usual)  # Ultralytics tunes for the size that it exported at
 
 
 def _from_shapes(shapes: Shapes, size: Size) -> ModelSpec:

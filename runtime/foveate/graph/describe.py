@@ -64,7 +64,7 @@ def classifier_layout(values: Floats) -> Layout:
     return "probabilities" if values.min() >= 0 and abs(values.sum() - 1) < 1e-3 else "logits"
 
 
-def describe(metadata: Mapping[str, str], shapes: Shapes, size: Size | None, planes: int) -> ModelSpec:
+def describe(metadata: Mapping[str, str], shapes: Shapes, size: Size | None, planes: int = 3) -> ModelSpec:
     """The spec, checked against the planes that the graph really takes and the shapes that it gives."""
     if SPEC_KEY not in metadata:
         spec = _stock_spec(metadata, shapes, size)
