@@ -28,8 +28,8 @@ def test_bursts_are_spaced_as_they_were_filmed(period, may_be_stored):
     arrivals = (bursts + np.random.default_rng(0).uniform(0, 0.2, bursts[-1] + 1)[bursts]) * period
     moments = moments_of(stamps, arrivals, may_be_stored)
     steps = np.diff(moments)[0 if may_be_stored else 25 * period :]  # a camera's first burst is taken for a backlog
-    assert steps.min() > 0.029
-    assert np.isclose(steps, 0.04).mean() > 0.97
+    assert steps.min() > 0.038
+    assert (steps < 0.0401).mean() > 0.995
     assert (moments - arrivals).max() < 1.5 * period
 
 

@@ -57,11 +57,12 @@ class Connection:
     def open(self, url: str, context: ssl.SSLContext | None = None) -> socket.socket:
         """A socket to the camera, over TLS if its address says so."""
         parts = urlsplit(url)
-        plain = socket.create_connection((parts.hostname, parts.port or _PORTS[parts.scheme]), self.timeout)
+        place = parts.hostname, parts.port or _PORTS[parts.scheme]
         if not is_secure(url):
-            return plain
-        with plain:  # TLS takes its descriptor over
-            return (context or self.tls_context(url)).wrap_socket(plain, server_hostname=parts.hostname)
+            return socket.create_connection(place, self.timeout)
+        context = context or self.tls_context(url)  # first, since it may connect too, and a camera may take only one
+        with socket.create_connection(place, self.timeout) as plain:  # TLS takes its descriptor over
+            return context.wrap_socket(plain, server_hostname=parts.hostname)
 
     def _own_certificate(self, url: str) -> tuple[bytes, dict[str, Any]] | None:
         """The camera's certificate, raw and parsed, if `ca_file` holds that very one.

@@ -1,5 +1,6 @@
 """Opening a video file or stream in the same way with each PyAV, and with a limit on its frames."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
@@ -15,6 +16,9 @@ PIXEL_LIMIT = {"max_pixels": str(VIDEO_MEGAPIXELS * 10**6)}
 
 # Before 19, PyAV fails on a title that is not UTF-8 unless it gets this, which 19 doesn't take.
 _ANY_TITLE: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+
+# One set of options serves all formats and protocols, and PyAV 19.1 warns of those that don't apply.
+warnings.filterwarnings("ignore", "The demuxer did not use these options", module=__name__)
 
 
 def open_container(target: str, options: dict[str, str], **settings: Any) -> InputContainer:

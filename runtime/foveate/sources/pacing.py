@@ -11,6 +11,7 @@ _MEMORY = 45.0  # seconds within which a second hold-up shows that the source se
 _LONGEST_STEP = 5.0  # seconds; stamps that are further apart have jumped
 _WINDOW = 5.0  # seconds over which the least wait is found
 _HURRY = 0.25  # the share of each step that is saved while catching up
+_GENTLE_HURRY = 0.04  # the same between bursts, where delay matters less than true speeds and dwell times
 
 
 class Pacer:
@@ -43,7 +44,7 @@ class Pacer:
         if stamp is None or not self._is_pacing:
             self._moment = max(taken, self._moment)
             return self._moment
-        saved = min(self._spare, _HURRY * step)
+        saved = min(self._spare, (_GENTLE_HURRY if self._hold_up else _HURRY) * step)
         self._spare -= saved
         due = self._moment + step - saved
         if not self._may_be_stored:  # a camera's stamps may run fast, and no burst is longer than the wait for it
