@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from foveate import Detections, OptionError
-from foveate.tracking import Counter, Line, Zone, ignoring
+from foveate.tracking import Counter, Line, Tracker, Zone, ignoring
 
 SIZE = 500, 1000
 NAMES = "person", "car"
@@ -86,6 +86,85 @@ def test_places_at_the_edge_of_the_frame_work_for_a_box_that_it_cuts_off():
     assert [event["zone"] for event in walk(Counter([LEFT, RIGHT]), [(1000, 500)])] == ["right"]
 
 
+def crossings(boxes, line, fps=10, **settings):
+    counter = Counter(lines=[line], **settings)
+    frames = (Detections([box], [0.9], [0], track_ids=[1]) for box in boxes)
+    return [event.direction for at, found in enumerate(frames) for event in counter.update(found, SIZE, at / fps)]
+
+
+@pytest.mark.parametrize("fps", [2.5, 10, 30])
+@pytest.mark.parametrize("degrees", [0, 20, 45, 90])
+@pytest.mark.parametrize("wobble", ["slow", "flickering", "random"])
+def test_walking_along_a_line_with_a_wobbling_box_crosses_nothing(wobble, degrees, fps):
+    along = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+    steps = np.arange(150)
+    offsets = {
+        "slow": 3 * np.sin(steps / 3),
+        "flickering": 3 * (-1) ** steps,
+        "random": np.random.default_rng(0).uniform(-3, 3, 150),
+    }[wobble]
+    feet = (500, 280) + np.outer(2 * steps - 150, along) + np.outer(offsets, along[::-1] * (1, -1))
+    line = Line("kerb", *(((500, 280) + side * 120 * along) / SIZE[::-1] for side in (-1, 1)))
+    assert crossings([[x - 16, y - 90, x + 16, y] for x, y in feet], line, fps) == []
+
+
+def test_walking_along_the_edge_of_a_zone_is_one_visit_at_most():
+    below = Zone("below", [[0, 0.5], [1, 0.5], [1, 1], [0, 1]])
+    along = [(100 + 4 * at, 250 + 3 * np.sin(at / 3)) for at in range(150)]
+    assert walk(Counter([below]), [(100, 230), *along]) == []
+    assert [event["event"] for event in walk(Counter([below]), [(100, 270), *along])] == ["enter"]
+
+
+@pytest.mark.parametrize("anchor", ["bottom", "centre"])
+@pytest.mark.parametrize("speed", [0, 4])
+@pytest.mark.parametrize(
+    "hidden", [[40] * 5, [15, 30, 45, 45, 30, 15], [50] * 100], ids=["briefly", "by degrees", "long"]
+)
+def test_a_box_that_a_sign_cuts_short_crosses_nothing(hidden, speed, anchor):
+    feet = 262 if anchor == "bottom" else 305
+    cuts = [0] * 10 + hidden + [0] * 10
+    boxes = [[100 + speed * at, feet - 90, 132 + speed * at, feet - cut] for at, cut in enumerate(cuts)]
+    assert crossings(boxes, Line("kerb", (0, 0.5), (1, 0.5)), anchor=anchor) == []
+
+
+@pytest.mark.parametrize("fps", [2, 10])
+@pytest.mark.parametrize("camera_height", [1.7, 3, 8])
+@pytest.mark.parametrize("way", ["forward", "backward"])
+def test_a_box_that_changes_size_with_its_distance_crosses(way, camera_height, fps):
+    """A pinhole camera, and someone 1.7 m tall who walks straight towards it or away."""
+    metres = np.arange(2 * camera_height + 6, 2 * camera_height, -1.5 / fps)[:: 1 if way == "forward" else -1]
+    boxes = [
+        np.array([500, 0, 500, 0]) + np.array([-0.3, camera_height - 1.7, 0.3, camera_height]) * 900 / distance
+        for distance in metres
+    ]
+    level = camera_height * 900 / (2 * camera_height + 3) / 500
+    assert crossings(boxes, Line("step", (0, level), (1, level)), fps) == [way]
+
+
+def test_an_object_that_jumps_a_zone_between_two_frames_was_in_it():
+    strip = Zone("strip", [[0.5, 0], [0.51, 0], [0.51, 1], [0.5, 1]])
+    assert [event["event"] for event in walk(Counter([strip]), [(300, 250), (700, 250)])] == ["enter", "leave"]
+
+
+def test_only_what_went_during_an_outage_leaves_and_says_that_its_time_is_uncertain():
+    tracker, counter, events = Tracker(), Counter([LEFT]), []
+    both = Detections([[80, 170, 120, 250], [280, 170, 320, 250]], [0.9, 0.9], [0, 0])
+    for time in [*np.arange(0, 2.01, 0.1), *np.arange(600, 604, 0.1)]:
+        events += counter.update(tracker.update(both if time < 600 else both[:1], time), SIZE, time)
+    left = [(it.track_id, round(it.dwell), it.to_dict().get("uncertain")) for it in events[2:] + counter.finish(604)]
+    assert left == [(2, 2, True), (1, 604, None)]
+
+
+def test_a_parked_car_that_a_lorry_hides_is_one_visit():
+    tracker, counter, events = Tracker(), Counter([LEFT]), []
+    widths = [100] * 400 + [80, 60, 40, 20] + [0] * 50 + [100] * 10
+    for at, width in enumerate(widths):
+        found = Detections([[100, 200, 100 + width, 260]], [0.9], [1])
+        tracked = tracker.update(found, at / 10)
+        events += counter.update(tracked[tracked.class_ids == 1], SIZE, at / 10)
+    assert [event.kind for event in events] == ["enter"]
+
+
 def test_events_as_plain_data():
     events = walk(Counter([LEFT, RIGHT], [GATE]), [(400, 250)] * 20 + [(600, 250)], class_id=1)
     who, before, after = {"track_id": 7, "class_id": 1, "class": "car"}, [380, 170, 420, 250], [580, 170, 620, 250]
@@ -127,8 +206,9 @@ def test_only_the_named_classes_count_and_an_object_leaves_as_it_entered():
 
 
 def test_the_anchor_can_be_the_centre():
+    anchors = "bottom", "centre", "center"
     top = Zone("top", [[0, 0], [1, 0], [1, 0.5], [0, 0.5]])
-    assert [len(walk(Counter([top], anchor=anchor), [(500, 270)])) for anchor in ("bottom", "centre")] == [0, 1]
+    assert [len(walk(Counter([top], anchor=anchor), [(500, 270)])) for anchor in anchors] == [0, 1, 1]
 
 
 def test_a_change_of_resolution_moves_nothing():
@@ -170,6 +250,8 @@ def test_drawing_is_in_place_and_the_arrow_points_forward():
         (lambda: Line("l", (0.5, 0.5), (0.5, 0.5)), "starts where it ends"),
         (lambda: Counter([LEFT], [Line("left", (0, 0), (1, 1))]), "name of its own"),
         (lambda: Counter(anchor="top"), "bottom, centre"),
+        (lambda: walk(Counter([Zone("z", LEFT.points, ["cars"])]), [(1, 1)]), "no such class. Did you mean 'car'"),
+        (lambda: walk(Counter(lines=[Line("l", (0, 0), (1, 1), "people")]), [(1, 1)]), "Did you mean 'person'"),
         (lambda: Counter().update(Detections([], [], []), SIZE, 0), "Tracker.update"),
     ],
 )

@@ -135,6 +135,66 @@ def test_with_a_model_the_first_frame_is_the_plain_result_with_ids(bundled, belt
     assert tracked.replace(track_ids=None).to_dict() == plain.to_dict()
 
 
-def test_no_track_lives_through_an_outage():
-    tracker, found = Tracker(), Detections([[10, 10, 50, 90]], [0.95], [0])
-    assert [tracker.update(found, time).track_ids.tolist() for time in (0, 0.1, 3600)] == [[1], [1], [2]]
+@pytest.mark.parametrize("gap", [2, 20, 3600, 3e7])
+def test_after_an_outage_what_is_still_there_keeps_its_id_and_anything_else_is_new(gap):
+    both = Detections([[0, 100, 40, 180], [600, 100, 640, 180]], [0.95, 0.9], [0, 0])
+    times = [0, 0.1, 0.2, gap, gap + 0.1, gap + 0.2]
+    assert ids([one(0)] * 3 + [both] * 3, times)[-1] == [1, 2]
+    assert ids([one(0)] * 3 + [one(600)] * 3, times)[-1] == [2]
+
+
+def test_a_walker_keeps_its_id_through_a_gap_of_seconds():
+    times = [*np.arange(20) / 10, 6]
+    assert ids([one(60 * time) for time in times], times)[-1] == [1]
+
+
+@pytest.mark.parametrize("seconds", [0.5, 5, 20, 600])
+def test_at_any_frame_rate_a_missed_frame_ends_no_track(seconds):
+    frames = [one(0), one(0), NOTHING, one(0), NOTHING, NOTHING, one(0)]
+    assert ids(frames, fps=1 / seconds) == [[1] * len(found) for found in frames]
+
+
+def test_what_has_long_stood_still_may_be_hidden_for_longer():
+    assert ids([one(0)] * 600 + [NOTHING] * 100 + [one(0)], fps=10)[-1] == [1]
+    assert ids([one(0)] * 600 + [NOTHING] * 200 + [one(0)], fps=10)[-1] == [2]
+
+
+def test_tracks_outlast_a_change_of_resolution():
+    tracker = Tracker()
+    for at in range(10):
+        tracker.update(one(200 + 4 * at), frame_size=(360, 640))
+    doubled = one(240).replace(xyxy=2 * one(240).xyxy)
+    assert tracker.update(doubled, frame_size=(720, 1280)).track_ids.tolist() == [1]
+
+
+@pytest.mark.parametrize("weak", [0.11, 0.18, 0.24])
+def test_weak_scores_keep_no_track_for_ever(weak):
+    seen = ids([one(0)] * 10 + [one(0, weak)] * 600, fps=10)
+    assert seen[:30] == [[1]] * 30
+    assert seen[100:] == [[]] * 510
+
+
+def test_a_signpost_that_now_and_then_passes_the_threshold_does_not_come_back():
+    scores = [0.3] * 3 + ([0.18] * 27 + [0.3, 0.38, 0.3]) * 30
+    assert ids([one(0, score) for score in scores], fps=10)[80:] == [[]] * (len(scores) - 80)
+
+
+def test_a_track_that_had_faded_comes_back_under_its_id_when_it_is_clearly_there():
+    assert ids([one(0)] * 5 + [one(0, 0.15)] * 100 + [one(0, 0.7)] * 2, fps=10)[-3:] == [[], [], [1]]
+
+
+@pytest.mark.parametrize(
+    ("inner", "class_id", "tracks"),
+    [
+        ([130, 102, 200, 158], 0, 1),
+        ([160, 100, 200, 160], 0, 1),
+        ([112, 107, 188, 153], 0, 1),
+        ([135, 101, 199, 160], 1, 1),
+        ([140, 115, 160, 160], 0, 2),
+        ([112, 107, 188, 153], 1, 2),
+    ],
+    ids=["most of it", "its cab", "its middle", "of another class", "a small one in front", "its rider"],
+)
+def test_a_nested_box_on_the_same_object_makes_no_second_track(inner, class_id, tracks):
+    for scores in ([0.9, 0.6], [0.6, 0.9]):
+        assert len(ids([Detections([[100, 100, 200, 160], inner], scores, [0, class_id])] * 5)[-1]) == tracks

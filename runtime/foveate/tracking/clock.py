@@ -7,7 +7,7 @@ from foveate.errors import OptionError
 
 USUAL_FPS = 25
 PATIENCE = 1.5  # seconds for which an object may be missing
-LONGEST_STEP = 2 / 3  # of the patience: however slow the frames are, a single one without an object never ends it
+LONGEST_STEP = 0.5  # of the patience: however slow the frames are, it takes three without an object to end it
 
 
 @dataclass

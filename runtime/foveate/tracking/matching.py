@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from foveate.arrays import Array, Bitmap, Ints
+from foveate.arrays import Array, Bitmap, Ints, Size
 from foveate.ops.assignment import assign
 from foveate.ops.overlap import box_cover, box_iou
 from foveate.results import Detections
 from foveate.tracking import motion
+from foveate.tracking.tracks import PROVEN
 
 # In the units of `motion.surprise`: the most that a match may cost, and what adds to its cost.
 _STRONG_LIMIT = 3.0
 _WEAK_LIMIT = 0.0
 _OTHER_CLASS = 2.0
-_DOUBTFUL = 3.0  # for a track that is unproven, or was missed in the last frame
+_DOUBTFUL = 3.0  # for a track that is unproven, was missed in the last frame, or has long been unseen
+_LONG_UNSEEN = 1.5  # seconds
 
 _LONGEST_GUESS = 15.0  # seconds after which an object's motion says nothing of where it is
 _SETTLED = 1.0  # seconds of stillness
@@ -21,6 +23,7 @@ _RECOVERY_IOU = 0.2
 _RECOVERY_IOU_ACROSS_CLASSES = 0.6
 _LOST_AFTER = 0.3  # seconds
 _NEAR = 2.0  # box sizes
+_MOST_DOUBT = 2.5  # more box sizes, for an object whose motion is little known
 _NEAR_SCORE = 0.4  # a looser match needs a surer detection
 _CROWDED_IOU = 0.4
 
@@ -41,10 +44,19 @@ class Matching:
         self._found = found
         self._strong = strong
         self._unseen = now - tracks["seen"]
+        self._can_guess = self._unseen <= _LONGEST_GUESS
+        self._is_at_edge = np.zeros(len(tracks), bool)
         self._free = np.ones(len(tracks), bool)
         self._other_class = tracks["class_id"][:, None] != found.class_ids
         self.owners = np.full(len(found), -1)
         self.expected = motion.predict(tracks["motion"], np.minimum(self._unseen, _LONGEST_GUESS))
+
+    def rule_out_departed(self, frame_size: Size) -> None:
+        """Make no guesses for what was heading out of the frame, so that a newcomer there is not taken for it."""
+        centres = self.expected[:, 0, :2]
+        room = np.minimum(centres, frame_size[::-1] - centres)
+        self._is_at_edge = (room < self.expected[:, 0, 2:] / 2).any(axis=1)
+        self._can_guess &= ~((room < 0).any(axis=1) & (self._unseen > _LOST_AFTER))
 
     def by_standing(self) -> None:
         """Find what stood still where it stood. After a gap, that is surer than any guess from motion."""
@@ -53,12 +65,13 @@ class Matching:
             gains = box_iou(self._tracks["spot"][rows], self._found.xyxy[columns]) - _SAME_PLACE_IOU
             self._restart(self._pair(rows, columns, gains))
 
-    def by_motion(self, doubtful: Bitmap) -> None:
+    def by_motion(self) -> None:
         """Find tracks where they were heading. Strong detections choose first and weak ones next, as in ByteTrack."""
+        doubtful = (self._tracks["proof"] < PROVEN) | (self._tracks["missing"] > 0) | (self._unseen > _LONG_UNSEEN)
         costs = motion.surprise(self.expected, self._found.xyxy)
         costs += _OTHER_CLASS * self._other_class + _DOUBTFUL * doubtful[:, None]
         for wanted, limit in ((self._strong, _STRONG_LIMIT), (~self._strong, _WEAK_LIMIT)):
-            rows, columns = self._left(self._unseen <= _LONGEST_GUESS, wanted)
+            rows, columns = self._left(self._can_guess, wanted)
             if len(rows) and len(columns):
                 self._pair(rows, columns, limit - costs.take(rows, 0).take(columns, 1))
 
@@ -74,15 +87,17 @@ class Matching:
 
     def by_nearness(self) -> None:
         """Give lost tracks the sure newcomers of their class nearby, since objects don't appear from nowhere."""
-        is_lost = (self._tracks["id"] > 0) & (self._unseen > _LOST_AFTER) & (self._unseen <= _LONGEST_GUESS)
+        is_lost = (self._tracks["id"] > 0) & (self._unseen > _LOST_AFTER) & self._can_guess & ~self._is_at_edge
         rows, columns = self._left(is_lost, self._strong & (self._found.scores > _NEAR_SCORE))
         if len(rows) and len(columns):
             last = self._tracks["xyxy"][rows]
             boxes = self._found.xyxy[columns]
-            # It may have stopped since, or kept going.
-            guesses = (_centres(last) + self.expected[rows, 0, :2]) / 2
-            distances = np.linalg.norm(guesses[:, None] - _centres(boxes), axis=2)
-            gains = _NEAR - distances / np.maximum(_sizes(last)[:, None], _sizes(boxes))
+            # It may have kept going, or have stopped on the way.
+            ahead = self.expected[rows, 0, :2]
+            guesses = np.array([ahead, (_centres(last) + ahead) / 2])
+            distances = np.linalg.norm(guesses[:, :, None] - _centres(boxes), axis=3).min(axis=0)
+            reach = _NEAR + np.minimum(motion.doubt(self.expected[rows]), _MOST_DOUBT)[:, None]
+            gains = reach - distances / np.maximum(_sizes(last)[:, None], _sizes(boxes))
             is_alone = box_iou(boxes, self._found.xyxy[self.owners >= 0]).max(axis=1, initial=0) <= _CROWDED_IOU
             self._restart(self._pair(rows, columns, gains * (is_alone & ~self._other_class[rows][:, columns])))
 

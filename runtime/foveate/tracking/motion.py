@@ -74,6 +74,12 @@ def correct(state: Array, xyxy: Array) -> Array:
     return np.array([value, rate, gain * noise, rate_gain * noise, rate_variance - rate_gain * shared]).swapaxes(0, 1)
 
 
+def doubt(state: Array) -> Array:
+    """How far each centre is likely to be off, in its box's own size: (N,)."""
+    spread: Array = np.sqrt(state[:, 2, :2].max(axis=1))
+    return spread
+
+
 def scaled(state: Array, factors: Array) -> Array:
     """The same motion in a frame whose x, y, x, y are multiplied by (4,) factors."""
     state = state.copy()

@@ -158,9 +158,11 @@ class Tracker:
     def _match(self, found: Detections, strong: Array, after_gap: bool) -> Matching:
         matching = Matching(self._tracks, found, strong, self._clock.now)
         if len(found) and len(self._tracks):
+            if self._frame_size:
+                matching.rule_out_departed(self._frame_size)
             if after_gap:
                 matching.by_standing()
-            matching.by_motion(doubtful=(self._tracks["missing"] > 0) | (self._tracks["proof"] < tracks.PROVEN))
+            matching.by_motion()
             if (strong & (matching.owners < 0)).any():
                 matching.by_last_place()
                 matching.by_nearness()
