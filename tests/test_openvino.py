@@ -181,3 +181,26 @@ assert all(map(len, model([belt] * 16)))
 assert load().target.backend == "openvino"
 """)
     assert "forked" not in done.stderr
+
+
+def test_a_child_leaves_a_session_of_onnx_runtime_that_was_forked_in_mid_run():
+    """A lock in Python stands for those inside the session, which the parent's thread holds across the fork."""
+    run_program("""
+import onnxruntime
+model = load()
+expected = model(belt).summary()
+run, locks, inside = onnxruntime.InferenceSession.run, {}, threading.Event()
+def locking(session, *arguments):
+    with locks.setdefault(session, threading.Lock()):
+        if threading.current_thread().daemon:
+            inside.set()
+            threading.Event().wait()
+        return run(session, *arguments)
+onnxruntime.InferenceSession.run = locking
+threading.Thread(target=model, args=[belt], daemon=True).start()
+inside.wait()
+if os.fork():
+    os._exit(bool(os.wait()[1]))
+signal.alarm(60)
+assert model(belt).summary() == expected
+""")
