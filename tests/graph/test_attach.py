@@ -120,9 +120,10 @@ def test_what_foveate_does_not_run_is_refused(attach, module, options, message):
         " cat\t\nhot dog \n狐\n \n",
     ],
 )
-def test_names_as_people_save_them(attach, content):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+def test_names_as_people_save_them(attach, content, encoding):
     traced(classifier(), "bare.onnx")
-    attach(RECIPE, content.encode())
+    attach(RECIPE, content.encode(encoding))
     assert read_plan("model.onnx").spec.names == ("cat", "hot dog", "狐")
 
 
@@ -131,8 +132,7 @@ def test_names_as_people_save_them(attach, content):
     [
         (b"cat\n\ndog\nfox", "names.txt: line 2 is empty"),
         (b"", "names.txt: line 1 is empty"),
-        ("cat\ndog\nfox".encode("utf-16"), "not UTF-8"),
-        ("cat\ndog\nfox".encode("utf-16-le"), "not UTF-8"),
+        ("cat\ncafé\nfox".encode("latin-1"), "not UTF-8"),
     ],
 )
 def test_names_that_could_be_misread_are_refused(attach, content, message):

@@ -34,7 +34,7 @@ class Output:
 
 def normalised_levels(recipe: Preprocessing) -> Array:
     """(3, 256): what each plane of the input holds for each grey level."""
-    mean, std = (np.broadcast_to(np.float32(values), 3)[:, None] for values in (recipe.mean, recipe.std))
+    mean, std = (np.broadcast_to(np.array(values, np.float32), 3)[:, None] for values in (recipe.mean, recipe.std))
     return (np.arange(256, dtype=np.float32) / 255 - mean) / std
 
 
