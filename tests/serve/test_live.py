@@ -117,6 +117,16 @@ def test_the_page_shows_each_camera_and_what_is_drawn_on_it_counts(cameras, tmp_
         assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_a_camera_with_pixels_that_are_not_square_is_shown_in_its_true_shape(cameras, tmp_path):
+    write_config(tmp_path, {"squeezed": cameras[HOSTILE] | {"aspect": "4:3"}})
+    with watching(tmp_path).start() as watch:
+        address = f"{address_in(watch.log)}/picture?camera=squeezed&width=192"
+        response = wait_for(
+            lambda: (it := httpx.get(address, trust_env=False, timeout=PATIENCE)).status_code == 200 and it
+        )
+    assert cv2.imdecode(np.frombuffer(response.content, np.uint8), 1).shape == (144, 192, 3)
+
+
 def test_other_sites_cannot_reach_the_cameras(cameras, tmp_path, run):
     path = write_config(tmp_path, {"dark": cameras["dark"]})
     assert (

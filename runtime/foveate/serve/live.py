@@ -14,6 +14,7 @@ from foveate.serve.app import new_app
 from foveate.serve.camera_metrics import CameraMetrics
 from foveate.serve.listening import listening
 from foveate.serve.refusal import Refusal
+from foveate.sources.frame import true_shape
 from foveate.watch.watcher import Watcher
 
 _EVENTS_SHOWN = 50
@@ -56,7 +57,7 @@ class LiveView:
             view = found.look()
             if view is None or (stamp := repr(view.moment)) == after:
                 return Response(status_code=204)
-            image = view.draw()
+            image = true_shape(view.draw(), view.frame.pixel_aspect)
             if (gain := width / image.shape[1]) < 1:
                 size = width, max(round(gain * image.shape[0]), 1)
                 image = cv2.resize(image, size, interpolation=cv2.INTER_AREA).astype(image.dtype, copy=False)
