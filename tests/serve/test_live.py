@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import cv2
 import httpx
@@ -88,7 +89,7 @@ def test_the_page_shows_each_camera_and_what_is_drawn_on_it_counts(cameras, tmp_
         live, dark = (page.locator(".camera", has=page.get_by_role("heading", name=name)) for name in (HOSTILE, "dark"))
         expect(live.locator(".figures")).to_contain_text("ms behind")
         expect(dark).to_have_attribute("data-state", "offline")
-        expect(live.locator(".counts")).to_contain_text("gate forward")
+        expect(live.locator(".counts")).to_contain_text(re.compile(r"gate forward [1-9].* backward 0"))
         expect(page.locator("#events")).to_contain_text("crossed gate, forward")
         assert page.locator("img").count() == 0
 
@@ -107,11 +108,13 @@ def test_the_page_shows_each_camera_and_what_is_drawn_on_it_counts(cameras, tmp_
         np.testing.assert_allclose(drawn["zones"]["zone"]["points"], points[:4], atol=0.01)
 
         config = yaml.safe_load(path.read_text())
-        config["cameras"][HOSTILE] |= drawn
+        config["cameras"][HOSTILE] |= drawn  # in place of the gate
         path.write_text(yaml.safe_dump(config))
         watch.reload()
         page.click("text=Close")
-        expect(live.locator(".counts")).to_contain_text("no: #1 backward")  # drawn downwards, its arrow is to the left
+        expect(page.locator("#events")).to_contain_text("The totals of gate were closed")
+        # It was drawn downwards, so its arrow is to the left.
+        expect(live.locator(".counts")).to_contain_text(re.compile(r"no: #1 forward 0 · backward [1-9]"))
         expect(page.locator("#events")).to_contain_text("entered zone")
         page.set_viewport_size({"width": 360, "height": 740})
         assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -9,7 +9,7 @@ const cards = new Map();
 const onScreen = new IntersectionObserver((changes) => changes.forEach((it) => (it.target.seen = it.isIntersecting)));
 
 const address = (name, query) => `picture?${new URLSearchParams({ camera: name, ...query })}`;
-const byClass = (counts) => Object.entries(counts).map(([name, count]) => `${count} ${name}`).join(", ");
+const byClass = (counts) => Object.entries(counts).filter(([, count]) => count).map(([name, count]) => `${count} ${name}`).join(", ");
 
 function newCard(name) {
   const card = $("camera").content.firstElementChild.cloneNode(true);
@@ -29,7 +29,7 @@ function showCamera(card, { state, error, fps, delay, processed, dropped, reconn
   card.querySelector(".figures").textContent = figures.filter(Boolean).join(" · ");
   const [inside, counts] = [occupancy, totals.counts].map((it) => new Map(Object.entries(it)));
   const rows = [...new Set([...inside.keys(), ...counts.keys()])].map((place) => {
-    const ways = Object.entries(counts.get(place) ?? {}).map(([way, it]) => `${way === "enter" ? "entered" : way} ${byClass(it)}`);
+    const ways = Object.entries(counts.get(place) ?? {}).map(([way, it]) => `${way === "enter" ? "entered" : way} ${byClass(it) || 0}`);
     if (inside.has(place)) ways.unshift(`now ${byClass(inside.get(place)) || "empty"}`);
     return element("li", "", element("b", "", place), ` ${ways.join(" · ")}`);
   });
@@ -41,6 +41,7 @@ function eventText(it) {
   if (it.event === "cross") return `${who} crossed ${it.line}, ${it.direction}`;
   if (it.event === "enter") return `${who} entered ${it.zone}`;
   if (it.event === "leave") return `${who} left ${it.zone} after ${it.dwell.toFixed(1)} s`;
+  if (it.event === "closed") return `The totals of ${it.place} were closed`;
   return it.event === "reset" ? "Totals were reset" : `Went ${it.event}`;
 }
 
@@ -55,7 +56,7 @@ function show({ cameras, outputs, model, device, events }) {
   $("summary").textContent = `${online} of ${states.size} online · model ${model} on ${device}`;
   const rows = events.map((it) => {
     const when = new Date(1000 * it.seen).toLocaleTimeString();
-    return element("li", "", eventText(it), element("p", "faint", `${it.camera} · ${when}`));
+    return element("li", "", eventText(it), it.uncertain ? " (the time is uncertain)" : "", element("p", "faint", `${it.camera} · ${when}`));
   });
   $("events").replaceChildren(...rows);
   $("no-events").hidden = events.some((it) => it.class);
