@@ -8,6 +8,7 @@ import click
 
 from foveate.cli.outputs import Folders, refuse_clashes, refuse_json_over
 from foveate.cli.progress import Step, run_files, show
+from foveate.cli.resuming import checksums_of, record_settings, require_same_settings
 from foveate.cli.shared import bit_depth_option, model_options, shard_option
 from foveate.errors import OptionError
 from foveate.loading import load
@@ -78,6 +79,7 @@ def predict(
     if not (resume and json_path and Path(json_path).is_file()):  # or else they are this job's own
         folders.refuse_replacing_true_labels(file for file in folders.inputs(sources) if file.in_shard(*shard))
 
+    framing = {name: settings[name] for name in ("imgsz", "resize", "tile", "bit_depth")}
     steps = [_second_stage(classify, margin, settings)] if classify else []
     loaded = load(model, **settings)
     if loaded.spec.task == "classify" and (classify or save_crops or save_cutouts):
@@ -95,7 +97,13 @@ def predict(
     style = LabelStyle(save_conf, polygons or ("largest" if as_yolov5 else "bridge"), simplify, worst_first=as_yolov5)
     annotated = Annotated(folders.pictures.__getitem__) if folders.pictures else None
     readable = (file.path for file in find_inputs(sources) if file.in_shard(*shard) and not file.error)
-    records = JsonLines(json_path, readable if resume else None) if json_path else None
+    records = None
+    if json_path:
+        checksums = checksums_of(loaded, model, classify, margin=margin, track=track, **framing)
+        if resume:
+            require_same_settings(json_path, checksums)
+        records = JsonLines(json_path, readable if resume else None)
+        record_settings(json_path, checksums)
     sinks: list[Sink | None] = [
         annotated,
         Labels(folders.labels, style) if folders.labels else None,
