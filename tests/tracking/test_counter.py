@@ -103,8 +103,9 @@ def test_walking_along_a_line_with_a_wobbling_box_crosses_nothing(wobble, degree
         "flickering": 3 * (-1) ** steps,
         "random": np.random.default_rng(0).uniform(-3, 3, 150),
     }[wobble]
-    feet = (500, 280) + np.outer(2 * steps - 150, along) + np.outer(offsets, along[::-1] * (1, -1))
-    line = Line("kerb", *(((500, 280) + side * 120 * along) / SIZE[::-1] for side in (-1, 1)))
+    middle = np.array([500, 280])
+    feet = middle + np.outer(2 * steps - 150, along) + np.outer(offsets, along[::-1] * (1, -1))
+    line = Line("kerb", *((middle + side * 120 * along) / SIZE[::-1] for side in (-1, 1)))
     assert crossings([[x - 16, y - 90, x + 16, y] for x, y in feet], line, fps) == []
 
 

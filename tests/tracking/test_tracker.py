@@ -148,6 +148,23 @@ def test_a_walker_keeps_its_id_through_a_gap_of_seconds():
     assert ids([one(60 * time) for time in times], times)[-1] == [1]
 
 
+@pytest.mark.parametrize("gap", [1.2, 2, 3, 5, 10])
+def test_after_a_gap_the_next_to_come_the_same_way_is_not_taken_for_the_last(gap):
+    frames = [*(one(200 + 5 * at) for at in range(30)), *[one(345)] * 8, one(240)]
+    assert ids(frames, [*np.arange(38) / 10, 3.7 + gap])[-1] == [2]
+
+
+@pytest.mark.parametrize("keeps_going", [False, True])
+def test_a_tray_of_like_parts_keeps_its_ids_whether_or_not_it_stops_in_a_gap(keeps_going):
+    def tray(shift):
+        lefts = np.array([0, 70, 115, 200, 260, 350]) + shift
+        return Detections([[left, 100, left + 30, 130] for left in lefts], [0.95] * 6, [0] * 6)
+
+    times = [*np.arange(20) / 10, 4.4]
+    frames = [tray(40 * (time if keeps_going else min(time, 2))) for time in times]
+    assert ids(frames, times)[-1] == [1, 2, 3, 4, 5, 6]
+
+
 @pytest.mark.parametrize("seconds", [0.5, 5, 20, 600])
 def test_at_any_frame_rate_a_missed_frame_ends_no_track(seconds):
     frames = [one(0), one(0), NOTHING, one(0), NOTHING, NOTHING, one(0)]

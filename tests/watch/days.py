@@ -29,13 +29,15 @@ def main(folder):
     outputs = {"json": {"path": "events.jsonl", "frames": False, "max_mb": 0.5}}
     config, served, outputs = Setup.of(read_config(write_config(folder, {"belt": {"source": "0", **places}}, outputs)))
     outputs.start(Store(config.state))
-    camera = Camera("belt", config.cameras["belt"], LiveFeed(config.cameras["belt"].source), {"since": 0}, served, outputs)
+    camera = Camera(
+        "belt", config.cameras["belt"], LiveFeed(config.cameras["belt"].source), {"since": 0}, served, outputs
+    )
     image, began = np.zeros((180, 320, 3), np.uint8), time.thread_time()
     for index in range(FRAMES):
         # In each lane an object crosses the frame, and then a new one comes.
         across = np.array([index % 56, (index + 28) % 56]) * 5
         found = Detections(LANES + across[:, None] * [1, 0, 1, 0], [0.9, 0.9], [0, 1], names=served.model.spec.names)
-        camera.accept(Shot(index / 10, 0, None), Frame(image, "", index, index / 10), found)
+        camera.accept(Shot(index / 10, None), Frame(image, "", index, index / 10), found)
         if (index + 1) % STRETCH == 0:
             seconds = (time.thread_time() - began) / STRETCH
             if index + 1 in (2 * STRETCH, FRAMES):

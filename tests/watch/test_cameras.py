@@ -33,8 +33,9 @@ def test_f22_cameras_come_and_go_and_no_other_notices(tmp_path, server, stream, 
             other.freeze()  # stalled, with the connection open
             flaky_is("offline")
             assert "sent no video for 2 s" in watch.status()["cameras"]["flaky"]["error"]
+            inside = sum(watch.status()["cameras"]["flaky"]["occupancy"]["all"].values())
             kinds, frames = Counter(event["event"] for event in watch.events()), watch.frames("flaky")
-            assert kinds["enter"] == kinds["leave"] > 0
+            assert kinds["enter"] - kinds["leave"] == inside > 0  # nothing leaves while nothing can be seen
             watch.wait_for_frames(3, "steady")
             assert watch.frames("flaky") == frames
             other.thaw()  # back in the middle of a connect, which the frozen server's kernel had accepted

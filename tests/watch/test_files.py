@@ -82,13 +82,13 @@ def test_totals_are_true_and_outlast_a_restart(run, tmp_path, stream, scenes):
     lines = {"gate": {"start": [0.34, 1], "end": [0.34, 0]}}
     cameras = {"../belt": {"source": str(stream), "anchor": "centre", "lines": lines}}
     config = write_config(tmp_path, cameras, {"snapshots": "pictures"})
-    for expected in (truth, truth + truth):
-        assert f"gate: {expected.total()} forward" in run("watch", "--config", config).stderr
+    for _ in range(2):
+        assert f"gate: {truth.total()} forward" in run("watch", "--config", config).stderr
         assert read_lines(tmp_path / "status.json")[0]["cameras"]["../belt"]["totals"]["counts"] == {
-            "gate": {"forward": expected}
+            "gate": {"forward": truth, "backward": {}}
         }
     events = [record for record in read_lines(tmp_path / "out.jsonl") if "event" in record]
-    assert len({event["id"] for event in events}) == 2 * truth.total() > 0
+    assert len({event["id"] for event in events}) == len(events) == truth.total() > 0
     for event in events:
         assert Path(event["snapshot"]).parent == tmp_path / "pictures"
         assert cv2.imread(event["snapshot"]).shape == (180, 320, 3)

@@ -9,6 +9,7 @@ import pytest
 
 from foveate import Detections, Frame, ModelSpec
 from foveate.options import Options
+from foveate.sources.feed import Shot
 from foveate.watch.config import CameraConfig
 from foveate.watch.counting import Counting
 
@@ -93,7 +94,7 @@ class Box:
     def see(self, world, scene_time, time):
         size = round(HEIGHT * self.scale[1]), round(WIDTH * self.scale[0])
         found = world.detect(scene_time, self.scale, self.names)
-        _, events = self.counting.update(found, size, Frame(None, "", 0, EPOCH + time), self.uptime + time)
+        _, events = self.counting.update(found, size, Shot(self.uptime + time, None), Frame(None, "", 0, EPOCH + time))
         self.events += events
         if events or time - self.saved_at > 2:
             self.disk, self.saved_at = json.dumps(self.counting.save()), time

@@ -2,6 +2,8 @@
 
 import datetime
 import threading
+import time
+from itertools import pairwise
 
 import pytest
 
@@ -49,3 +51,33 @@ def test_a_stuck_output_drops_frames_keeps_events_and_says_so(caplog):
 def test_when_totals_are_due_for_their_reset(since, now, due):
     since, now = (datetime.datetime.fromisoformat(text).timestamp() for text in (since, now))
     assert Totals(since).are_due(datetime.time(6), now) == due
+
+
+@pytest.mark.parametrize(
+    ("zone", "first_day"),
+    [
+        ("Europe/Berlin", "2030-03-29"),
+        ("Europe/Berlin", "2030-10-25"),
+        ("America/Nuuk", "2030-03-28"),  # 23:00 to midnight is left out
+        ("America/Santiago", "2030-04-04"),  # that hour comes twice
+        ("America/Havana", "2030-11-01"),
+        ("Australia/Lord_Howe", "2030-10-04"),
+    ],
+)
+@pytest.mark.parametrize("reset_at", ["00:00", "00:30", "02:15", "23:30"])
+def test_totals_are_reset_once_a_day_where_clocks_change(monkeypatch, zone, first_day, reset_at):
+    try:
+        monkeypatch.setenv("TZ", zone)
+        time.tzset()
+        start = int(datetime.datetime.fromisoformat(f"{first_day} 12:00").timestamp())
+        assert time.localtime(start).tm_gmtoff != time.localtime(start + 5 * 86400).tm_gmtoff
+        resets = [start]
+        for now in range(start, start + 5 * 86400, 300):
+            if Totals(resets[-1]).are_due(datetime.time.fromisoformat(reset_at), now):
+                resets.append(now)
+    finally:
+        monkeypatch.undo()
+        time.tzset()
+    hours = [(later - earlier) / 3600 for earlier, later in pairwise(resets[1:])]
+    assert len(hours) == 4
+    assert 23 <= min(hours) <= max(hours) <= 25

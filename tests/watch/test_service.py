@@ -62,7 +62,7 @@ def test_a_stall_or_a_lost_device_ends_the_process(tmp_path, stream, fault, mess
     with Watch(tmp_path, prelude=FAULT.format(fault)).start() as watch:
         assert watch.process.wait(PATIENCE) == 1
     assert (message in watch.log(), "Traceback" in watch.log()) == (True, False)
-    assert (len(watch.frames()), watch.events()[-1]["event"]) == (2, "leave")
+    assert (len(watch.frames()), watch.events()[-1]["event"]) == (2, "enter")
 
 
 def test_an_output_that_nobody_reads_holds_up_neither_frames_nor_sigterm(tmp_path, camera):
@@ -102,11 +102,11 @@ def test_sighup_swaps_only_to_what_works_and_keeps_the_cameras_connected(tmp_pat
     assert (watch.status()["model"], list(watch.status()["cameras"])) == (digest, ["a", "c"])
     assert watch.events()[-1]["model"] == watch.frames("a")[-1]["model"] == digest
     assert watch.log().count(f"a ({camera['source']}) is online") == 1
-    for name in "abc":  # whatever entered has left, once, at the reload or at the end
+    for name in "abc":  # whatever entered has left once, or is still there
         events = [event for event in watch.events() if event["camera"] == name]
-        entered = sorted(event["track_id"] for event in events if event["event"] == "enter")
-        assert entered == sorted(event["track_id"] for event in events if event["event"] == "leave")
-        assert name == "c" or len(entered) == len(set(entered))
+        entered, left = ([it["track_id"] for it in events if it["event"] == kind] for kind in ("enter", "leave"))
+        assert (len(entered), len(left)) == (len(set(entered)), len(set(left) & set(entered)))
+        assert len(entered) - len(left) == sum(events[-1]["occupancy"].values()) > 0
 
 
 def test_wall_clock_steps_of_an_hour_change_no_duration_and_reset_once(tmp_path, camera, clock):

@@ -21,7 +21,7 @@ class Eager:
         return True
 
     def take(self):
-        return Shot(0, 0, lambda: SimpleNamespace(image=self.name, pixel_aspect=1))
+        return Shot(0, lambda: SimpleNamespace(image=self.name, pixel_aspect=1))
 
     def reusable(self, shot, frame):
         return None

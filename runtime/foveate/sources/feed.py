@@ -13,12 +13,25 @@ State: TypeAlias = Literal["connecting", "online", "offline", "ended"]
 Convert: TypeAlias = Callable[[], tuple[Image, Fraction]]
 
 
+class Position(NamedTuple):
+    """Where a frame is in a stream that a new connection plays from further back, as HLS and a file on a server do."""
+
+    stream: str
+    seconds: float
+    replayed: float  # how many seconds may come again; a greater step back means that the stream has started anew
+
+    def repeats(self, last: "Position") -> bool:
+        """Tell whether this frame was played before the `last` one of an earlier connection, or is that one."""
+        return self.stream == last.stream and 0 <= last.seconds - self.seconds <= self.replayed
+
+
 class Packet(NamedTuple):
     """One frame's worth of a camera's stream, as it arrived."""
 
     stamp: float | None  # seconds by the camera's own clock
     is_key: bool  # it needs no earlier packet
     decode: Callable[[bool], list[Convert]]  # told whether packets before it are missing; raises if it is damaged
+    position: Position | None = None
 
     @classmethod
     def whole(cls, stamp: float | None, read: Callable[[], Image], aspect: Fraction = Fraction(1)) -> "Packet":
@@ -28,8 +41,8 @@ class Packet(NamedTuple):
 
 class Shot(NamedTuple):
     moment: float  # of capture, in seconds on a clock that never steps
-    connection: int  # nothing is known of the time between two shots that differ in this
     frame: Callable[[], Frame]  # raises InputError if it turns out damaged
+    position: Position | None = None
 
 
 @dataclass

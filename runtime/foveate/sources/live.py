@@ -217,7 +217,8 @@ class LiveFeed:
             return None
 
     def _offer(self, arrival: _Arrival, convert: Convert) -> None:
-        shot = Shot(arrival.moment, arrival.connection, partial(self._frame, convert, arrival.number, arrival.moment))
+        frame = partial(self._frame, convert, arrival.number, arrival.moment)
+        shot = Shot(arrival.moment, frame, arrival.packet.position)
         with self._changed:
             self._last_picture = time.monotonic()
             if arrival.connection != self._connection:

@@ -17,7 +17,7 @@ from foveate.sources.connection import Connection, is_secure
 from foveate.sources.containers import open_container, packets_of
 from foveate.sources.conversion import PixelAspect
 from foveate.sources.decoder import Decoder
-from foveate.sources.feed import Packet
+from foveate.sources.feed import Packet, Position
 from foveate.sources.images import read_image
 from foveate.sources.logins import LoginRefused
 from foveate.sources.pacing import MOST_AHEAD
@@ -38,6 +38,7 @@ _OPTIONS = {
 }
 _FETCHED = {"http_persistent": "0", "http_multiple": "0"}  # both need FFmpeg's own HTTP
 _LONGEST_SEGMENT = 20.0  # seconds for which HLS may rightly send nothing
+_LONGEST_RECORDING = 1e9  # seconds
 _REMEMBERED = 2000  # packets of HLS, which is more than a segment
 _RECORDING = "it is a recording, and not a live stream. Download it, and pass the file."
 _REASONS: dict[type[Exception], str] = {
@@ -76,7 +77,7 @@ class NetworkCamera:
                 self._on_login()
                 if problem := _why_unusable(container):
                     raise self._error(problem)
-                yield from self._video_packets(container)
+                yield from self._positioned(self._video_packets(container), container)
             return
         except (av.FFmpegError, TimeoutError) as error:
             failure = self._explained(error, is_open)
@@ -114,6 +115,19 @@ class NetworkCamera:
 
     def _error(self, reason: str) -> InputError:
         return InputError(self._address.shown, reason)
+
+    def _positioned(self, packets: Iterator[Packet], container: InputContainer) -> Iterator[Packet]:
+        """Say where each packet is in its stream, if another process would be given some of them again."""
+        if self._is_hls:
+            start = Position("hls", 0, _LONGEST_SEGMENT)
+        elif _has_length(container):
+            start = Position(f"{container.size} bytes", 0, _LONGEST_RECORDING)
+        else:
+            return packets
+        return (
+            packet if packet.stamp is None else packet._replace(position=start._replace(seconds=packet.stamp))
+            for packet in packets
+        )
 
     def _video_packets(self, container: InputContainer) -> Iterator[Packet]:
         video = container.streams.video[0]

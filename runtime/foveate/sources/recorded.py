@@ -59,7 +59,7 @@ class RecordedFeed:
 
     def _hand_over(self, frame: Frame) -> bool:
         self.counts.received += 1
-        self._next = Shot(frame.time, 0, lambda: frame)
+        self._next = Shot(frame.time, lambda: frame)
         self._on_news()
         with self._changed:
             self._changed.wait_for(lambda: self._next is None or self._stopped)

@@ -86,7 +86,7 @@ class Followed:
             if line.name in self.straddled:  # it has gone back
                 del self.straddled[line.name]
             else:
-                self.straddled[line.name] = line.spans(before, after)
+                self.straddled[line.name] = line.crossing(before, after) is not None
         if line.name in self.straddled and line.is_clear(after, wobble) and self.straddled.pop(line.name):
             return "forward" if is_right else "backward"
         return None

@@ -14,11 +14,11 @@ _STRONG_LIMIT = 3.0
 _WEAK_LIMIT = 0.0
 _OTHER_CLASS = 2.0
 _DOUBTFUL = 3.0  # for a track that is unproven, was missed in the last frame, or has long been unseen
-_LONG_UNSEEN = 1.5  # seconds
 
+_LONG_UNSEEN = 1.0  # seconds
 _LONGEST_GUESS = 15.0  # seconds after which an object's motion says nothing of where it is
 _SETTLED = 1.0  # seconds of stillness
-_SAME_PLACE_IOU = 0.5
+_SAME_PLACE_IOU = 0.45
 _RECOVERY_IOU = 0.2
 _RECOVERY_IOU_ACROSS_CLASSES = 0.6
 _LOST_AFTER = 0.3  # seconds
@@ -58,18 +58,31 @@ class Matching:
         self._is_at_edge = (room < self.expected[:, 0, 2:] / 2).any(axis=1)
         self._can_guess &= ~((room < 0).any(axis=1) & (self._unseen > _LOST_AFTER))
 
-    def by_standing(self) -> None:
-        """Find what stood still where it stood. After a gap, that is surer than any guess from motion."""
-        rows, columns = self._left(self._tracks["still"] >= _SETTLED, np.ones_like(self._strong))
-        if len(rows) and len(columns):
-            gains = box_iou(self._tracks["spot"][rows], self._found.xyxy[columns]) - _SAME_PLACE_IOU
-            self._restart(self._pair(rows, columns, gains))
+    def by_exact_guess(self) -> None:
+        """Find tracks just where they were, or just where a steady speed has taken them.
+
+        After a gap, anything might be within a track's reach. These two cases are the usual ones, and the surest.
+        """
+        tracks = self._tracks
+        boxes = self._found.xyxy
+        is_settled = tracks["still"] >= _SETTLED
+        shifts = self.expected[:, 0, :2] - tracks["motion"][:, 0, :2]
+        stopped = box_iou(np.where(is_settled[:, None], tracks["spot"], tracks["xyxy"]), boxes)
+        steady = box_iou(tracks["xyxy"] + np.tile(shifts, 2), boxes) * (self._can_guess & ~is_settled)[:, None]
+        may_match = is_settled[:, None] | (self._strong & ~self._other_class)
+        gains = np.maximum(stopped, steady) * may_match - _SAME_PLACE_IOU
+        self._pair(np.arange(len(tracks)), np.arange(len(boxes)), gains)
+        columns = (self.owners >= 0).nonzero()[0]
+        rows = self.owners[columns]
+        self._restart(rows[stopped[rows, columns] >= steady[rows, columns]])
 
     def by_motion(self) -> None:
         """Find tracks where they were heading. Strong detections choose first and weak ones next, as in ByteTrack."""
         doubtful = (self._tracks["proof"] < PROVEN) | (self._tracks["missing"] > 0) | (self._unseen > _LONG_UNSEEN)
         costs = motion.surprise(self.expected, self._found.xyxy)
         costs += _OTHER_CLASS * self._other_class + _DOUBTFUL * doubtful[:, None]
+        if self._unseen.max() > _LONG_UNSEEN:
+            costs[self._behind()] = np.inf
         for wanted, limit in ((self._strong, _STRONG_LIMIT), (~self._strong, _WEAK_LIMIT)):
             rows, columns = self._left(self._can_guess, wanted)
             if len(rows) and len(columns):
@@ -94,12 +107,15 @@ class Matching:
             boxes = self._found.xyxy[columns]
             # It may have kept going, or have stopped on the way.
             ahead = self.expected[rows, 0, :2]
-            guesses = np.array([ahead, (_centres(last) + ahead) / 2])
-            distances = np.linalg.norm(guesses[:, :, None] - _centres(boxes), axis=3).min(axis=0)
-            reach = _NEAR + np.minimum(motion.doubt(self.expected[rows]), _MOST_DOUBT)[:, None]
-            gains = reach - distances / np.maximum(_sizes(last)[:, None], _sizes(boxes))
+            guesses = np.array([ahead, (motion.centres(last) + ahead) / 2])
+            distances = np.linalg.norm(guesses[:, :, None] - motion.centres(boxes), axis=3).min(axis=0)
+            doubt = np.minimum(motion.doubt(self.expected[rows]), _MOST_DOUBT) * (
+                self._tracks["still"][rows] < _SETTLED
+            )
+            gains = _NEAR + doubt[:, None] - distances / np.maximum(_sizes(last)[:, None], _sizes(boxes))
             is_alone = box_iou(boxes, self._found.xyxy[self.owners >= 0]).max(axis=1, initial=0) <= _CROWDED_IOU
-            self._restart(self._pair(rows, columns, gains * (is_alone & ~self._other_class[rows][:, columns])))
+            is_unlike = (self._other_class | self._behind())[rows][:, columns]
+            self._restart(self._pair(rows, columns, gains * (is_alone & ~is_unlike)))
 
     def newcomers(self) -> Ints:
         """List the strong detections that have no track, except second boxes on an object that has a better one."""
@@ -114,6 +130,19 @@ class Matching:
         has_twin = (_are_twins(found.xyxy[columns], found.xyxy, same_class) & is_ahead).any(axis=1)
         newcomers: Ints = columns[~has_twin]
         return newcomers
+
+    def _behind(self) -> Bitmap:
+        """Tell which detections lie well back along the way that each long unseen track came: (N, M).
+
+        Such a one is most likely the next to come that way. Taking it for the track would count a crossing backwards.
+        """
+        last = self._tracks["xyxy"]
+        headings = self._tracks["heading"]
+        offsets = motion.centres(self._found.xyxy) - motion.centres(last)[:, None]
+        one_size = _sizes(last) * np.linalg.norm(headings, axis=1)
+        is_back: Bitmap = (offsets * headings[:, None]).sum(axis=2) < -one_size[:, None]
+        is_back[self._unseen <= _LONG_UNSEEN] = False
+        return is_back
 
     def _left(self, tracks: Bitmap, detections: Bitmap) -> tuple[Ints, Ints]:
         """List the rows and columns, among these, that are not yet paired."""
@@ -147,11 +176,6 @@ def _are_twins(a: Array, b: Array, same_class: Bitmap) -> Bitmap:
     are_alike = np.where(same_class, is_large | is_flush, is_large & is_flush)
     twins: Bitmap = (overlaps > _DUPLICATE_IOU) | (is_nested & are_alike)
     return twins
-
-
-def _centres(xyxy: Array) -> Array:
-    centres: Array = (xyxy[:, :2] + xyxy[:, 2:]) / 2
-    return centres
 
 
 def _sizes(xyxy: Array) -> Array:

@@ -23,6 +23,11 @@ _TINY = 1e-3  # a shrinking box is predicted to vanish
 _SIDES = np.array([2, 3, 2, 3])
 
 
+def centres(xyxy: Array) -> Array:
+    middles: Array = (xyxy[:, :2] + xyxy[:, 2:]) / 2
+    return middles
+
+
 def start(xyxy: Array) -> Array:
     state = np.zeros((len(xyxy), 5, 4))
     state[:, 0], state[:, 2], state[:, 4] = xyxy @ _TO_CENTRED, _NOISE, _FIRST_RATE

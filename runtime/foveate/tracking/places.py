@@ -99,9 +99,7 @@ class Zone(Place):
     def __init__(self, name: str, points: Points, classes: Iterable[str] | None = None) -> None:
         super().__init__(name, classes)
         self.region = Region(points, f"The zone {name!r}")
-        # The same corners are the same zone, wherever their list starts and whichever way round it goes.
-        ways_round = self.region.points, self.region.points[::-1]
-        self.points = min(points[at:] + points[:at] for points in ways_round for at in range(len(points)))
+        self.points = self.region.points
 
 
 class Line(Place):
@@ -128,9 +126,14 @@ class Line(Place):
         reach = math.hypot((self.end[1] - self.start[1]) * wobble[0], (self.end[0] - self.start[0]) * wobble[1])
         return abs(_turn(self.start, self.end, point)) > reach
 
-    def spans(self, before: Point, after: Point) -> bool:
-        """Tell whether a step from one side to the other passes between the ends."""
-        return _turn(before, after, self.start) * _turn(before, after, self.end) <= 0
+    def crossing(self, before: Point, after: Point) -> Direction | None:
+        """Say which way a step passes between the line's ends, if it does."""
+        is_right = self.has_on_right(after)
+        if is_right == self.has_on_right(before):
+            return None
+        if _turn(before, after, self.start) * _turn(before, after, self.end) > 0:
+            return None
+        return "forward" if is_right else "backward"
 
 
 def ignoring(detections: Detections, regions: Iterable[Points | Region], frame_size: Size) -> Detections:

@@ -161,7 +161,7 @@ class Tracker:
             if self._frame_size:
                 matching.rule_out_departed(self._frame_size)
             if after_gap:
-                matching.by_standing()
+                matching.by_exact_guess()
             matching.by_motion()
             if (strong & (matching.owners < 0)).any():
                 matching.by_last_place()

@@ -29,6 +29,7 @@ TRACK = np.dtype(
         ("missing", float),  # watched seconds since then
         ("still", float),  # watched seconds for which it had stood at its spot
         ("spot", float, 4),  # xyxy, where it came to rest
+        ("heading", float, 2),  # in pixels, from the spot before that; 0 if it has never moved
         ("xyxy", float, 4),  # when it was seen
         ("motion", float, (5, 4)),  # likewise
     ]
@@ -91,6 +92,7 @@ def note_stillness(tracks: Array, steps: Array) -> None:
     smaller = np.minimum(boxes[:, 2:] - boxes[:, :2], spots[:, 2:] - spots[:, :2])
     stands = shared[:, 0] * shared[:, 1] > _SAME_SPOT * smaller[:, 0] * smaller[:, 1]
     tracks["still"] = (tracks["still"] + steps) * stands
+    tracks["heading"] = np.where(stands[:, None], tracks["heading"], motion.centres(boxes - spots))
     tracks["spot"] = np.where(stands[:, None], spots, boxes)
 
 

@@ -83,6 +83,9 @@ class Camera:
 
     def take(self) -> Shot | None:
         shot = self.feed.take()
+        if shot and self._counting.has_seen(shot):
+            self.feed.counts.dropped += 1
+            return None
         if shot and self.config.fps:
             # Half an interval's credit, or jitter would hold a camera well below a cap that equals its own rate.
             self._due = max(self._due, shot.moment - 0.5 / self.config.fps) + 1 / self.config.fps
@@ -104,7 +107,7 @@ class Camera:
             if isinstance(result, Detections):
                 found = ignoring(result, self._ignored, size)
                 if self.config.tracks:
-                    result, events = self._counting.update(found, size, frame, shot.moment)
+                    result, events = self._counting.update(found, size, shot, frame)
                 else:
                     result = self._strong(found)
             self._publish(shot, frame, result, events, reused)

@@ -13,6 +13,7 @@ from foveate.arrays import Size
 from foveate.options import Options
 from foveate.results import Detections
 from foveate.sinks.records import Record
+from foveate.sources.feed import Position, Shot
 from foveate.sources.frame import Frame
 from foveate.tracking import Counter, Event, Tracker
 from foveate.tracking.counter import CounterState
@@ -33,6 +34,7 @@ class Moment(NamedTuple):
 
     scene: float  # by the tracker's and the counter's time, which runs on from one process to the next
     unix: float
+    position: Position | None
 
 
 @dataclass
@@ -115,12 +117,17 @@ class Counting:
             log.info("%s: %r has changed or gone, so its totals are closed: %s.", self._name, old.place, old.counts)
         return [*map(self._record, left), *({"event": "closed"} | asdict(old) for old in closed)]
 
-    def update(self, found: Detections, size: Size, frame: Frame, moment: float) -> tuple[Detections, list[Record]]:
-        """Track a frame's detections, and count what they did. `moment` is by the feed's own clock."""
+    def has_seen(self, shot: Shot) -> bool:
+        """Tell whether a stream is playing again what was counted before this start."""
+        last = self._moment.position if self._moment and self._offset is None else None
+        return bool(last and shot.position and shot.position.repeats(last))
+
+    def update(self, found: Detections, size: Size, shot: Shot, frame: Frame) -> tuple[Detections, list[Record]]:
+        """Track a frame's detections, and count what they did."""
         if self._offset is None:
-            self._offset = 0.0 if self._recording else self._scene_time(frame.time) - moment
-        time = moment + self._offset
-        self._moment = Moment(time, frame.time)
+            self._offset = 0.0 if self._recording else self._scene_time(frame.time, shot.position) - shot.moment
+        time = shot.moment + self._offset
+        self._moment = Moment(time, frame.time, shot.position)
         self._frame_index = frame.index
         tracked = self._tracker.update(found, time, size)
         events = self.counter.update(tracked, size, time) if self.counter.places else []
@@ -151,10 +158,13 @@ class Counting:
         saved: dict[str, Any] = _TOTALS.dump_python(self.totals) | _MEMORY.dump_python(memory, mode="json")
         return saved
 
-    def _scene_time(self, unix: float) -> float:
-        """Give the scene's time for the first frame since the start. Only the time of day can tell what has passed."""
+    def _scene_time(self, unix: float, position: Position | None) -> float:
+        """Give the scene's time for the first frame since the start, by the stream's time or else the time of day."""
         if self._moment is None:
             return 0.0
+        last = self._moment.position
+        if last and position and last.repeats(position):  # it has carried on from about there
+            return self._moment.scene + position.seconds - last.seconds
         gap = unix - self._moment.unix
         is_known = gap > 0 and is_plausible(unix) == is_plausible(self._moment.unix)
         return self._moment.scene + (gap if is_known else _UNKNOWN_GAP)

@@ -103,8 +103,13 @@ def captions(counts: Mapping[str, Ways]) -> dict[str, str]:
 
 
 def _definition(place: Place, at_bottom: bool) -> Definition:
+    points = [list(point) for point in place.points]
+    if isinstance(
+        place, Zone
+    ):  # the same corners are the same zone, wherever their list starts and whichever way round
+        points = min(way[at:] + way[:at] for way in (points, points[::-1]) for at in range(len(points)))
     return {
-        "points": [list(point) for point in place.points],
+        "points": points,
         "classes": place.classes and sorted(set(place.classes)),
         "anchor": "bottom" if at_bottom else "centre",
     }

@@ -120,7 +120,9 @@ class Outputs:
         Without events it is a checkpoint, which a newer one may replace. `saved` must not be changed afterwards.
         """
         messages = [_message(camera, event) for event in events]
-        commit_was_tried = self._journal and self._journal.add(messages, self._event_destinations, {camera: saved})
+        commit_was_tried = (
+            self._journal.add(messages, self._event_destinations, {camera: saved}) if self._journal else None
+        )
         if self._json and messages:
             self._json.put_events(messages, commit_was_tried)
 

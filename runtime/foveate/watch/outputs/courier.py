@@ -27,7 +27,10 @@ class Refusal(NamedTuple):
 
 class Transport(Protocol):
     batch_size: int
-    complaint: str  # a fault that holds up no message
+
+    @property
+    def complaint(self) -> str:
+        """A fault that holds up no message."""
 
     def send(self, messages: Sequence[Message]) -> dict[str, Refusal]:
         """Send messages, and return the refusals by id once all are answered. With none, keep the connection alive."""

@@ -142,4 +142,4 @@ class Connection:
         self._answers[packet_id] = reasons[0]
 
     def _on_message(self, client: Client, userdata: object, message: MQTTMessage) -> None:
-        self.heard = message.payload
+        self.heard = bytes(message.payload)

@@ -184,7 +184,7 @@ class Outlet(Output, Generic[Item]):
             failed = []
         except Exception as error:  # of any kind: a dead thread would take the output with it for good
             self._note(error)
-        again = [(item, precious) for item, precious in failed if precious]
+        again: list[tuple[Item, bool]] = [(item, precious) for item, precious in failed if precious]
         with self._turn:
             self._queue = again[:MOST_EVENTS] + self._queue
             self._in_hand = []
