@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import cameras, families, footprint, growth, precision, still, suppression, table, tracking
+from benchmarks import cameras, counting, families, footprint, growth, precision, still, suppression, table, tracking
 from benchmarks.gpu import overhead, whole_frame
 from benchmarks.gpu.engines import provide_tensorrt
 from benchmarks.lineup import GROUPS
@@ -24,6 +24,7 @@ PARTS = GPU_PARTS | {
     "cameras": cameras.run,
     "families": families.run,
     "tracking": tracking.run,
+    "counting": counting.run,
     "still": still.run,
 }
 

@@ -1,5 +1,6 @@
-"""python -m benchmarks.soak: `foveate watch` with every output, while its cameras and its broker keep failing."""
+"""python -m benchmarks.soak: `foveate watch` with every output, while its cameras, its broker and it keep failing."""
 
+import json
 import tempfile
 import time
 from contextlib import ExitStack
@@ -9,87 +10,161 @@ from typing import Any
 import click
 import numpy as np
 
+from benchmarks import soak_scene
 from benchmarks.report import Verdicts, machine, show_table
-from foveate.demo.conveyor import clip
-from support.servers import Broker, CameraServer, wait_for, web_server
-from support.watching import Watch, resources, write_config, write_stream
+from foveate.demo.bundled import bundled_model
+from support.servers import Broker, CameraServer, Subscriber, wait_for, web_server
+from support.watching import Watch, read_lines, resources, write_config
 
 _CAMERAS = ("h264-a", "h264-b", "h265-a", "h265-b")
 _SIZES = ((360, 640), (270, 480))  # each camera comes back at the other
 _PARTS = 5  # of the run; the first warms up, and the second is compared with the last
-_PLACES = {
-    "lines": {"gate": {"start": [0.5, 1], "end": [0.5, 0]}},
-    "zones": {"bay": {"points": [[0.6, 0], [0.9, 0], [0.9, 1], [0.6, 1]]}},
-}
+_BROKER_EVERY = 10  # rounds
+_RELOAD_EVERY = 7
+_KILL_EVERY = 6  # only while it warms up, so that the rest measures one process
 
 
 @click.command()
 @click.option("--minutes", default=30.0, show_default=True)
 @click.option("--reconnects", default=100, show_default=True, type=click.IntRange(_PARTS))
 def main(minutes: float, reconnects: int) -> None:
-    """The exit status is 1 if memory grows by 5%, or if threads or open files grow at all."""
+    """The exit status is 1 if an event is doubled or lost, if memory grows by 5%, or threads or files at all."""
     click.echo(f"{machine()}.")
-    with tempfile.TemporaryDirectory() as folder:
-        samples, status = _soak(Path(folder), 60 * minutes / reconnects, reconnects)
-    parts = [np.median(part, axis=0) for part in np.array_split(samples, _PARTS)]
-    rows = [[f"{number} of {_PARTS}", *(f"{value:.4g}" for value in part)] for number, part in enumerate(parts, 1)]
-    done = [sum(camera[name] for camera in status["cameras"].values()) for name in ("processed", "reconnects")]
-    show_table("Medians over {} frames and {} reconnects".format(*done), ["Part", "MB", "Threads", "Open files"], rows)
-    verdicts, (megabytes, threads, files) = Verdicts(), parts[-1] - parts[1]
-    verdicts.at_least("Reconnects made, of those planned", done[1] / reconnects, 1)
-    verdicts.under("Growth in memory", 100 * megabytes / parts[1][0], 5, "%")
-    verdicts.under("Growth in threads", threads, 1, "threads")
-    verdicts.under("Growth in open files", files, 1, "files")
+    verdicts = Verdicts()
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        soak = Soak(Path(folder), stack, seconds=120 * minutes + 300)
+        samples = []
+        for number in range(reconnects):
+            soak.disturb(number, may_kill=number < reconnects // _PARTS)
+            time.sleep(max(soak.began + (number + 1) * 60 * minutes / reconnects - time.time(), 0))
+            samples.append(resources(soak.watch.process.pid))
+        soak.kill()
+        soak.stop()
+        click.echo(f"{reconnects} reconnects, {soak.reloads} reloads and {soak.kills} times kill -9.")
+        _judge_resources(samples, verdicts)
+        _judge_events(soak, verdicts)
     verdicts.show()
     raise SystemExit(0 if verdicts.all_met else 1)
 
 
-def _soak(folder: Path, interval: float, rounds: int) -> tuple[list[tuple[float, int, int]], Any]:
-    """In each round one camera is killed or frozen, and comes back. In every tenth, so is the broker."""
-    clips = {
-        (codec, size): write_stream(folder / f"{codec}-{size[0]}.mp4", images, f"libx{codec[1:]}")
-        for size in _SIZES
-        for images in [[scene.image for scene in clip(1, 200, size)]]
-        for codec in ("h264", "h265")
-    }
-    with ExitStack() as stack:
-        server, broker = (stack.enter_context(kind(folder).start()) for kind in (CameraServer, Broker))
-        hook_port = stack.enter_context(web_server(_accept))
-        senders = {name: server.send(clips[name[:4], _SIZES[0]], f"public/{name}") for name in _CAMERAS}
-        outputs = {"mqtt": f"mqtt://127.0.0.1:{broker.port}", "webhook": f"http://127.0.0.1:{hook_port}/"}
-        files = {"json": {"path": "out.jsonl"}, "video": {"folder": "video"}, "snapshots": {"folder": "snapshots"}}
-        cameras = {name: {"source": server.url(f"public/{name}"), **_PLACES} for name in _CAMERAS}
-        kept = {name: output | {"max_mb": "50"} for name, output in files.items()}
-        write_config(folder, cameras, outputs | kept, defaults={"fps": 3, "timeout": 2, "skip_still": True})
-        watch = stack.enter_context(Watch(folder).start())
+class Soak:
+    """Cameras whose scene goes on while they are down, a broker, a webhook, and the process that watches them."""
 
-        def wait_until(name: str, state: str) -> None:
-            wait_for(lambda: watch.status()["cameras"][name]["state"] == state)
+    def __init__(self, folder: Path, stack: ExitStack, seconds: float) -> None:
+        self.folder = folder
+        self.reloads = 0
+        self.kills = 0
+        self.posted: list[Any] = []
+        self._clips = {
+            (codec, size): soak_scene.write_clip(folder / f"{codec}-{size[0]}.mp4", size, f"libx{codec[1:]}", seconds)
+            for size in _SIZES
+            for codec in ("h264", "h265")
+        }
+        self._server = stack.enter_context(CameraServer(folder).start())
+        self._broker = stack.enter_context(Broker(folder).start())
+        self.subscriber = stack.enter_context(Subscriber(self._broker))
+        self._hook_port = stack.enter_context(web_server(self._accept))
+        self._write_config()
+        self.began = time.time()
+        self._senders = {name: self._send(name, _SIZES[0]) for name in _CAMERAS}
+        self.watch = stack.enter_context(Watch(folder).start())
 
-        samples, began = [], time.monotonic()
-        for number in range(rounds):
-            turn, name = number // len(_CAMERAS), _CAMERAS[number % len(_CAMERAS)]
-            wait_until(name, "online")
-            (senders[name].freeze if turn % 3 == 2 else senders[name].kill)()
-            if number % 10 == 0:
-                broker.kill()
-            wait_until(name, "offline")
-            senders[name].kill()
-            senders[name] = server.send(clips[name[:4], _SIZES[(turn + 1) % 2]], f"public/{name}")
-            if number % 10 == 0:
-                broker.start()
-            wait_until(name, "online")
-            time.sleep(max(began + (number + 1) * interval - time.monotonic(), 0))
-            samples.append(resources(watch.process.pid))
-        if watch.stop():
-            raise click.ClickException(f"It did not stop cleanly:\n{watch.log()[-2000:]}")
-        return samples, watch.status()
+    def disturb(self, number: int, may_kill: bool) -> None:
+        """Kill or freeze one camera, and bring it back. In some rounds the broker or the process goes too."""
+        turn = number // len(_CAMERAS)
+        name = _CAMERAS[number % len(_CAMERAS)]
+        self._wait_until(name, "online")
+        self.watch.wait_for_frames(6, name)
+        (self._senders[name].freeze if turn % 3 == 2 else self._senders[name].kill)()
+        if number % _BROKER_EVERY == 0:
+            self._broker.kill()
+        self._wait_until(name, "offline")
+        self._senders[name].kill()
+        self._senders[name] = self._send(name, _SIZES[(turn + 1) % 2])
+        self._wait_until(name, "online")
+        if number % _BROKER_EVERY == 0:
+            self.watch.freeze()  # this broker keeps nothing, so its subscriber must be back first
+            self._broker.start()
+            self.subscriber.connect()
+            self.watch.thaw()
+        if number % _RELOAD_EVERY == 3:
+            self.reloads += 1
+            self._write_config()
+            self.watch.reload()
+        if may_kill and number % _KILL_EVERY == 2:
+            self.kill()
+
+    def kill(self) -> None:
+        """Kill the process, and start it again."""
+        self.kills += 1
+        self.watch.kill()
+        (self.folder / "status.json").unlink()
+        self.watch.start()
+        for name in _CAMERAS:
+            self._wait_until(name, "online")
+
+    def stop(self) -> None:
+        wait_for(lambda: not any(output["waiting"] for output in self.watch.status()["outputs"].values()))
+        if self.watch.stop():
+            raise click.ClickException(f"It did not stop cleanly:\n{self.watch.log()[-2000:]}")
+
+    def _write_config(self) -> None:
+        """Each reload changes the cameras' rate and the model's threshold."""
+        cameras = {name: {"source": self._server.url(f"public/{name}"), **soak_scene.PLACES} for name in _CAMERAS}
+        outputs = {
+            "mqtt": {"url": f"mqtt://127.0.0.1:{self._broker.port}", "topic": "site"},
+            "webhook": f"http://127.0.0.1:{self._hook_port}/",
+            "json": {"path": "out.jsonl", "max_mb": 5},
+            "video": {"folder": "video", "max_mb": 5},
+            "snapshots": {"folder": "snapshots", "max_mb": 5},
+        }
+        model = {"path": str(bundled_model()), "device": "cpu", "conf": (0.25, 0.3)[self.reloads % 2]}
+        defaults = {"fps": (3, 4)[self.reloads % 2], "timeout": 2, "skip_still": True}
+        write_config(self.folder, cameras, outputs, model=model, defaults=defaults)
+
+    def _send(self, name: str, size: tuple[int, int]) -> Any:
+        return self._server.send(self._clips[name[:4], size], f"public/{name}", round(time.time() - self.began))
+
+    def _wait_until(self, name: str, state: str) -> None:
+        wait_for(lambda: self.watch.status()["cameras"][name]["state"] == state)
+
+    def _accept(self, request: Any) -> None:
+        self.posted.append(json.loads(request.rfile.read(int(request.headers["Content-Length"]))))
+        request.send_response(204)
+        request.end_headers()
 
 
-def _accept(request: Any) -> None:
-    request.rfile.read(int(request.headers["Content-Length"]))
-    request.send_response(204)
-    request.end_headers()
+def _judge_resources(samples: list[Any], verdicts: Verdicts) -> None:
+    parts = [np.median(part, axis=0) for part in np.array_split(samples, _PARTS)]
+    rows = [[f"{number} of {_PARTS}", *(f"{value:.4g}" for value in part)] for number, part in enumerate(parts, 1)]
+    show_table("Medians", ["Part", "MB", "Threads", "Open files"], rows)
+    megabytes, threads, files = parts[-1] - parts[1]
+    verdicts.under("Growth in memory", 100 * megabytes / parts[1][0], 5, "%")
+    verdicts.under("Growth in threads", threads, 1, "threads")
+    verdicts.under("Growth in open files", files, 1, "files")
+
+
+def _judge_events(soak: Soak, verdicts: Verdicts) -> None:
+    status = soak.watch.status()
+    written = [record for path in soak.folder.glob("out*.jsonl") for record in read_lines(path) if "event" in record]
+    rows = []
+    for name in _CAMERAS:
+        counts = status["cameras"][name]["totals"]["counts"]
+        total = sum(number for ways in counts.values() for way in ways.values() for number in way.values())
+        events = [event for event in written if event["camera"] == name]
+        published = map(json.loads, soak.subscriber.on(f"{name}/events"))
+        arrived = [
+            sum("total" in event for event in events),
+            len({event["id"] for event in published if "total" in event}),
+            len({event["id"] for event in soak.posted if "total" in event and event["camera"] == name}),
+        ]
+        passes = soak_scene.compare(events, soak.began, status["time"])
+        rows.append([name, *map(str, [*passes, total, *arrived])])
+        verdicts.under(f"{name}: counted twice or falsely", passes.surplus, 1, "events")
+        verdicts.under(f"{name}: missed", 100 * passes.missed / passes.due, 2, "%")
+        verdicts.under(f"{name}: totals against arrivals", max(abs(total - it) for it in arrived), 1, "events")
+    header = ["Camera", "Due", "Missed", "Surplus", "Totals", "In JSON", "By MQTT", "By webhook"]
+    show_table("Crossings and entries", header, rows)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def run(workspace: Workspace, verdicts: Verdicts) -> None:
     scenes = import_module("tracking.scenes")
 
     rows = []
-    for sequence in sorted((workspace.assets / "data" / "mot").iterdir()):
+    for sequence in sorted(path.parent for path in workspace.assets.glob("data/mot/*/det.txt")):
         shots = scenes.mot_sequence(sequence)
         ours, theirs = _score(scenes, shots, scenes.track(shots)), _score(scenes, shots, _bytetrack(shots))
         rows.append(_row(sequence.name, ours, theirs))

@@ -107,9 +107,10 @@ class CameraServer(Process):
     def url(self, path):
         return f"rtsp://127.0.0.1:{self.port}/{path}"
 
-    def send(self, clip, path):
-        """Play a clip over and over at its own pace, without encoding it again."""
-        return self._sender(["-re", "-stream_loop", -1, "-i", clip, "-c", "copy"], path)
+    def send(self, clip, path, start=0):
+        """Play a clip over and over at its own pace, from `start` seconds into it, without encoding it again."""
+        seek = ["-ss", start] if start else []
+        return self._sender(["-re", "-stream_loop", -1, *seek, "-i", clip, "-c", "copy"], path)
 
     def show(self, paint, path, fps=15):
         """Film whatever `paint` returns at each moment, always at one size."""
