@@ -44,7 +44,7 @@ def demo(save: Path, frames: int, **settings: Any) -> None:
             truth.update(scene)
     if run_files(model, [str(video)], sinks, [tracker.update, ours.update], tracker.thresholds):
         raise click.ClickException("The clip could not be read back. `foveate doctor` may say why.")
-    rows = [(name, str(ours.totals[name]), str(truth.totals[name])) for name in NAMES]
-    rows += [("all", str(ours.totals.total()), str(truth.totals.total()))]
+    rows = [(name, str(ours.totals[name]), truth.text([name])) for name in NAMES]
+    rows += [("all", str(ours.totals.total()), truth.text(NAMES))]
     click.echo(table(("Over the line", "counted", "true"), rows))
     click.echo(f"Annotated video: {annotated}\nJSON lines:      {records}\nThe model:       {bundled_model()}")

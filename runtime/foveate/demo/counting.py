@@ -1,6 +1,9 @@
 """Counting the parts that pass the middle of the belt: from our tracks, and from the generator's own record."""
 
 import collections
+from collections.abc import Sequence
+
+import numpy as np
 
 from foveate.demo.conveyor import NAMES, Scene
 from foveate.results import Detections, count_text
@@ -29,6 +32,7 @@ class TrueCount:
 
     def __init__(self) -> None:
         self.totals = collections.Counter[str]()
+        self.on_line = collections.Counter[str]()  # in the last scene: past it, but not yet clear
         self._coming: set[int] = set()
 
     def update(self, scene: Scene) -> None:
@@ -39,3 +43,11 @@ class TrueCount:
             if part_id in self._coming:
                 self._coming.remove(part_id)
                 self.totals[NAMES[class_id]] += 1
+        is_on_line = (past >= 0) & np.isin(scene.part_ids, list(self._coming))
+        self.on_line = collections.Counter(NAMES[class_id] for class_id in scene.class_ids[is_on_line])
+
+    def text(self, names: Sequence[str]) -> str:
+        """Give the number of these classes. It is a range if the clip ends with a part on the line."""
+        least = sum(self.totals[name] for name in names)
+        most = least + sum(self.on_line[name] for name in names)
+        return str(least) if most == least else f"{least} to {most}"
