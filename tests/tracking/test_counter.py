@@ -128,6 +128,18 @@ def test_a_box_that_a_sign_cuts_short_crosses_nothing(hidden, speed, anchor):
     assert crossings(boxes, Line("kerb", (0, 0.5), (1, 0.5)), anchor=anchor) == []
 
 
+@pytest.mark.parametrize("side", range(4))
+@pytest.mark.parametrize("frames", [1, 4, 25])
+def test_a_parked_car_that_something_slides_in_front_of_crosses_nothing(side, frames):
+    """Its centre is 15 px from a line on each side, and two thirds of it are hidden for a while."""
+    shares = [0] * 10 + [*np.linspace(0, 2 / 3, frames + 1), *[2 / 3] * 50, *np.linspace(2 / 3, 0, frames + 1)]
+    boxes = np.tile([420.0, 200, 580, 300], (len(shares), 1))
+    boxes[:, side] += np.multiply(shares, [160, 100, -160, -100][side])
+    boxes += np.random.default_rng(0).normal(0, 0.5, boxes.shape)
+    lines = [((0.515, 0), (0.515, 1)), ((0, 0.53), (1, 0.53)), ((0.485, 0), (0.485, 1)), ((0, 0.47), (1, 0.47))]
+    assert crossings(boxes, Line("mark", *lines[side]), fps=25, anchor="centre") == []
+
+
 @pytest.mark.parametrize("fps", [2, 10])
 @pytest.mark.parametrize("camera_height", [1.7, 3, 8])
 @pytest.mark.parametrize("way", ["forward", "backward"])

@@ -8,8 +8,11 @@ Box = tuple[float, float, float, float]  # xyxy, as fractions of the frame
 
 # Shares of a box's width and height. A walker's width changes with each stride, and their height hardly at all.
 _WOBBLE = 0.11, 0.05  # how far a steady box moves while the object doesn't
-_SUDDEN = 0.4, 0.12  # a greater change of size, with no travel to explain it, is not the object's own
+_STRIDE = 0.3, 0.0  # how much more than _SUDDEN the size of a moving one may change
 
+_SUDDEN = 0.12  # a greater change of size, with no travel to explain it, is not the object's own
+_STRIDE_STEPS = 3  # how many of its last steps a stride may add to a width
+_CREEP = 0.08  # the share by which a size may shrink in a second with no travel at all
 _SAME_SHAPE = 0.03  # the most that width over height changes in a box that has only been scaled
 _FOLLOW = 0.5  # the share of a believable change of size that is taken on at once
 _GROW = 0.1  # likewise of a sudden growth, which may be a neighbour's box, or the rest of the object coming into view
@@ -34,7 +37,7 @@ class Extent:
     def see(self, start: float, end: float, seconds: float, axis: int) -> None:
         """Take in the two sides of a new box, that long after the last."""
         before = (self.start + self.end) / 2
-        self._place(start, end, _SUDDEN[axis])
+        self._place(start, end, seconds, axis)
         step = (self.start + self.end) / 2 - before
         taken_back = min(abs(step), abs(self.step)) if step * self.step < 0 else 0
         self.jitter += _JITTER_FOLLOW * (taken_back - self.jitter)
@@ -47,19 +50,23 @@ class Extent:
         least = _WOBBLE[axis] * self.size
         return min(max(least, _JITTERS * self.jitter), _MOST_WOBBLE * least)
 
-    def _place(self, start: float, end: float, sudden: float) -> None:
+    def _place(self, start: float, end: float, seconds: float, axis: int) -> None:
+        """Take a box's sides as they are if its size is believable, and otherwise keep the usual size."""
         change = end - start - self.size
         # The least that both sides have moved in the same direction. A cut moves only one.
         travel = max(min(start - self.start, end - self.end), min(self.start - start, self.end - end), 0)
-        if abs(change) <= sudden * self.size + _PERSPECTIVE * travel:
+        stride = min(_STRIDE_STEPS * max(travel, abs(self.step)), _STRIDE[axis] * self.size)
+        if abs(change) <= _SUDDEN * self.size + stride + _PERSPECTIVE * travel:
             self.start = start
             self.end = end
-            self.size += _FOLLOW * change
+            # It shrinks only slowly, or a cut that comes by degrees would pass unnoticed.
+            self.size += max(_FOLLOW * change, -_PERSPECTIVE * travel - _CREEP * min(seconds, 1) * self.size)
             return
         # One side is true. Of the places that would explain the box, take the nearest to the last.
         first, last = sorted((start, end - self.size))
-        placed = min(max(self.start, first), last)
-        explained = _PERSPECTIVE * abs(placed - self.start)
+        unmoved = (self.start + self.end - self.size) / 2
+        placed = min(max(unmoved, first), last)
+        explained = _PERSPECTIVE * abs(placed - unmoved)
         self.start = placed
         self.end = placed + self.size
         self.size += max(change, -explained) if change < 0 else min(change, explained + _GROW * change)

@@ -109,9 +109,8 @@ class Matching:
             ahead = self.expected[rows, 0, :2]
             guesses = np.array([ahead, (motion.centres(last) + ahead) / 2])
             distances = np.linalg.norm(guesses[:, :, None] - motion.centres(boxes), axis=3).min(axis=0)
-            doubt = np.minimum(motion.doubt(self.expected[rows]), _MOST_DOUBT) * (
-                self._tracks["still"][rows] < _SETTLED
-            )
+            doubt = np.minimum(motion.doubt(self.expected[rows]), _MOST_DOUBT)
+            doubt[self._tracks["still"][rows] >= _SETTLED] = 0
             gains = _NEAR + doubt[:, None] - distances / np.maximum(_sizes(last)[:, None], _sizes(boxes))
             is_alone = box_iou(boxes, self._found.xyxy[self.owners >= 0]).max(axis=1, initial=0) <= _CROWDED_IOU
             is_unlike = (self._other_class | self._behind())[rows][:, columns]
