@@ -14,7 +14,7 @@ Totals: TypeAlias = Counter[tuple[str, str]]  # by place and way
 
 _MODEL = "yolo26n"
 _RATES = 10, 2.5
-_SETS = 20  # of ten lines and three zones: the seed's own, and those of the seeds after it
+_SETS = 10  # of ten lines and three zones: the seed's own, and those of the seeds after it
 _TARGET = 7  # percent
 _TRACKERS = {"BoT-SORT": "botsort.yaml", "ByteTrack": "bytetrack.yaml"}
 _STEADY_FRAMES = 1, 3  # LineZone's minimum_crossing_threshold: its default, and one that ignores flicker

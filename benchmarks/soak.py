@@ -74,7 +74,8 @@ class Soak:
         turn = number // len(_CAMERAS)
         name = _CAMERAS[number % len(_CAMERAS)]
         self._wait_until(name, "online")
-        self.watch.wait_for_frames(6, name)
+        before = self._status_of(name)["processed"]
+        wait_for(lambda: self._status_of(name)["processed"] >= before + 6)
         (self._senders[name].freeze if turn % 3 == 2 else self._senders[name].kill)()
         if number % _BROKER_EVERY == 0:
             self._broker.kill()
@@ -126,7 +127,10 @@ class Soak:
         return self._server.send(self._clips[name[:4], size], f"public/{name}", round(time.time() - self.began))
 
     def _wait_until(self, name: str, state: str) -> None:
-        wait_for(lambda: self.watch.status()["cameras"][name]["state"] == state)
+        wait_for(lambda: self._status_of(name)["state"] == state)
+
+    def _status_of(self, name: str) -> Any:
+        return self.watch.status()["cameras"][name]
 
     def _accept(self, request: Any) -> None:
         self.posted.append(json.loads(request.rfile.read(int(request.headers["Content-Length"]))))

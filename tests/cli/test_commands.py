@@ -50,7 +50,7 @@ def test_demo_says_where_its_output_is_and_how_fast_it_ran(run):
 
 
 def test_demo_counts_no_part_that_is_still_on_the_line(run):
-    assert re.search(r"(?m)^all +0 +0$", run("demo", "--frames", "9").stdout)  # one's centre is just past it
+    assert re.search(r"(?m)^all +0 +0 to 1$", run("demo", "--frames", "9").stdout)  # one's centre is just past it
 
 
 def test_demo_prints_the_true_count_beside_its_own(run):

@@ -24,7 +24,7 @@ from support.serving import Server
 # Shell commands that are not run: they install, train, fuzz or run tests, or they belong to other software.
 OTHER_PROGRAMS = {
     *("pip", "python", "python3", "make", "sudo", "sudoedit", "export", "cd"),
-    *("docker", "kubectl", "openssl", "tritonserver"),
+    *("docker", "kubectl", "openssl", "sqlite3", "tritonserver"),
 }
 # A foveate command or a Python block that matches one of these is not run.
 CANT_RUN = {
@@ -125,7 +125,7 @@ def test_python(code, here):
 
 def test_the_readme_s_config_counts_crossings(here, run):
     [command] = [it for block in blocks_of("README.md") for it in commands_in(block.code) if "count.yaml" in it]
-    assert re.search(r"street: ended, 20 frames; middle: [1-9]\d* forward\.", run(*command[1:]).output)
+    assert re.search(r"street: ended, 20 frames; middle: [1-9]\d* forward, 0 backward\.", run(*command[1:]).output)
     assert '"event":"cross"' in Path("events.jsonl").read_text().replace(" ", "")
 
 

@@ -140,6 +140,35 @@ def test_a_parked_car_that_something_slides_in_front_of_crosses_nothing(side, fr
     assert crossings(boxes, Line("mark", *lines[side]), fps=25, anchor="centre") == []
 
 
+@pytest.mark.parametrize("frames", [1, 4, 25])
+def test_a_half_hidden_parked_car_that_comes_into_full_view_crosses_nothing(frames):
+    boxes = [[400, 200, right, 300] for right in [480] * 10 + [*np.linspace(480, 580, frames + 1)] + [580] * 100]
+    assert crossings(boxes, Line("mark", (0.46, 0), (0.46, 1)), fps=25) == []
+
+
+def test_a_car_that_grows_fast_as_it_comes_closer_crosses_before_it_is_gone():
+    boxes = [[505, 130, 560, 195], [508, 175, 578, 258], [510, 231, 598, 340], [509, 313, 633, 500]]
+    assert crossings(boxes, Line("stop", (0, 0.85), (1, 0.85)), fps=5) == ["forward"]
+
+
+@pytest.mark.parametrize("after", [0.3, 0.8])
+@pytest.mark.parametrize("speed", [0, 4])
+def test_seconds_of_weak_scores_neither_lose_a_crossing_nor_add_an_entry(speed, after):
+    everywhere = Zone("all", [[0, 0], [1, 0], [1, 1], [0, 1]])
+    tracker, counter, events = Tracker(), Counter([everywhere], [GATE]), []
+    for at, score in enumerate([0.8] * 30 + [0.2] * 100 + [after] * 50):
+        found = Detections([[200 + speed * at, 170, 240 + speed * at, 250]], [score], [0])
+        events += counter.update(tracker.update(found, at / 10), SIZE, at / 10)
+    assert [event.kind for event in events] == ["enter", "cross"][: 1 + bool(speed)]
+
+
+def test_a_signpost_that_was_taken_for_a_person_leaves_its_zone():
+    tracker, counter = Tracker(), Counter([LEFT])
+    for at, score in enumerate([0.3] * 3 + [0.18] * 250):
+        counter.update(tracker.update(Detections([[30, 110, 47, 143]], [score], [0]), at / 10), SIZE, at / 10)
+    assert counter.occupancy == {"left": {}}
+
+
 @pytest.mark.parametrize("fps", [2, 10])
 @pytest.mark.parametrize("camera_height", [1.7, 3, 8])
 @pytest.mark.parametrize("way", ["forward", "backward"])
@@ -265,6 +294,7 @@ def test_drawing_is_in_place_and_the_arrow_points_forward():
         (lambda: Counter(anchor="top"), "bottom, centre"),
         (lambda: walk(Counter([Zone("z", LEFT.points, ["cars"])]), [(1, 1)]), "no such class. Did you mean 'car'"),
         (lambda: walk(Counter(lines=[Line("l", (0, 0), (1, 1), "people")]), [(1, 1)]), "Did you mean 'person'"),
+        (lambda: Counter([Zone("z", LEFT.points, "car")]).update(standing((1, 1)).replace(names=()), SIZE, 0), "names"),
         (lambda: Counter().update(Detections([], [], []), SIZE, 0), "Tracker.update"),
     ],
 )

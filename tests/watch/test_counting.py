@@ -13,13 +13,21 @@ import cv2
 import pytest
 import yaml
 
+from foveate import Detections
 from foveate.demo.bundled import bundled_model
-from foveate.demo.conveyor import clip, scene
+from foveate.demo.conveyor import NAMES, clip, scene
 from support.cameras import LivePlaylist, ffmpeg, web_camera
-from support.servers import wait_for
+from support.servers import PATIENCE, wait_for
 from support.watching import EVERYWHERE, Watch, read_lines, write_config, write_stream
 
 GATE = {"start": [0.34, 1], "end": [0.34, 0]}
+SLOWLY = """
+import os, time
+from foveate.pipelines.host import HostPipeline
+
+run = HostPipeline.run
+HostPipeline.run = lambda *arguments: (time.sleep(0 if os.path.exists("hurry") else 0.3), run(*arguments))[1]
+"""
 
 
 def total(counts):
@@ -53,18 +61,19 @@ def test_a_recording_counts_once_under_any_name_and_another_adds(count, tmp_path
     assert not {it["track_id"] for it in events} & {it["track_id"] for it in more}
 
 
-def test_of_a_recording_that_has_grown_only_the_new_part_counts(count, tmp_path):
-    images = [it.image for it in clip(1, 120, (180, 320))][::2]
-    whole = write_stream(tmp_path / "whole.ts", images).read_bytes()
-    growing = tmp_path / "growing.ts"
-    growing.write_bytes(whole[: whole.index(b"\x47\x41\x00", len(whole) // 2)])  # up to the start of a frame
+@pytest.mark.parametrize("suffix", [".ts", ".mkv", ".avi"])
+def test_of_a_recording_that_has_grown_only_the_new_part_counts(count, tmp_path, suffix):
+    whole = write_stream(tmp_path / "whole.ts", [it.image for it in clip(1, 120, (180, 320))][::2])
+    growing = tmp_path / f"growing{suffix}"
+    ffmpeg("-i", whole, "-c", "copy", "-frames:v", 35, growing)
+    shorter = shutil.copy(growing, tmp_path / f"shorter{suffix}")
     places = {"lines": {"gate": GATE}, "zones": EVERYWHERE}
     part, _, _ = count(growing, **places)
-    growing.write_bytes(whole)
+    ffmpeg("-y", "-i", whole, "-c", "copy", growing)
     grown, _, _ = count(growing, **places)
     at_once, _, _ = count(growing, {"state": "other"}, **places)
     assert 0 < total(part["gate"]) < total(grown["gate"])
-    assert grown == at_once
+    assert grown == at_once == count(shorter, {"state": "other"}, **places)[0]
 
 
 @pytest.mark.parametrize(
@@ -109,6 +118,35 @@ def test_totals_of_the_released_state_carry_on_where_their_places_fit(count, tmp
     counts, events, _ = count(lines=camera["lines"], zones=bolts_only)
     assert total(counts["gate"]) == old["gate"] + sum(it["event"] == "cross" for it in events) > old["gate"] > 0
     assert [(it["place"], total(it["counts"])) for it in events if it["event"] == "closed"] == [("bay", old["bay"])]
+
+
+def test_a_line_that_is_added_in_the_middle_of_a_recording_counts_all_of_it(count, tmp_path, stream):
+    expected, _, _ = count(settings={"state": "other"})
+    (tmp_path / "out.jsonl").unlink()
+    camera = {"source": str(stream), "anchor": "centre"}
+    write_config(tmp_path, {"belt": camera | {"zones": EVERYWHERE}})
+    with Watch(tmp_path, prelude=SLOWLY).start() as watch:
+        watch.wait_for_frames(12)
+        write_config(tmp_path, {"belt": camera | {"lines": {"gate": GATE}}})
+        watch.reload()
+        wait_for(lambda: watch.log().count("Watching") == 2)
+        (tmp_path / "hurry").touch()
+        assert watch.process.wait(PATIENCE) == 0
+    assert watch.status()["cameras"]["belt"]["totals"]["counts"] == expected
+
+
+def test_a_result_that_is_reused_for_a_still_scene_proves_no_phantom(count, tmp_path, scenes, monkeypatch):
+    calls = []
+
+    def run(pipeline, frames, options):
+        calls.append(None)
+        phantoms = len(calls) == 2
+        return [Detections([[10, 10, 40, 40]] * phantoms, [0.3] * phantoms, [0] * phantoms, names=NAMES)]
+
+    monkeypatch.setattr("foveate.watch.workers.run_frames", run)
+    still = write_stream(tmp_path / "still.mp4", [scenes[0].image] * 50)
+    assert count(still, zones=EVERYWHERE, skip_still=True)[:2] == ({"all": {"enter": {}}}, [])
+    assert 2 < len(calls) < 10
 
 
 class Tray:

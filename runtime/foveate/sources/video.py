@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -199,6 +200,14 @@ def frame_count(path: str) -> int | None:
             return container.streams.video[0].frames or None
     except (av.FFmpegError, InputError):
         return None
+
+
+def first_packets(path: str, count: int) -> Iterator[bytes]:
+    """Give a file's first video packets, undecoded. They end early at any fault, which reading its frames reports."""
+    with suppress(av.FFmpegError, InputError, OSError), _open(path) as container:
+        video = container.streams.video[0]
+        packets = (bytes(packet) for packet in packets_of(container) if packet.stream is video and packet.size)
+        yield from islice(packets, count)
 
 
 @contextmanager

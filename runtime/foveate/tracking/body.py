@@ -12,11 +12,12 @@ _STRIDE = 0.3, 0.0  # how much more than _SUDDEN the size of a moving one may ch
 
 _SUDDEN = 0.12  # a greater change of size, with no travel to explain it, is not the object's own
 _STRIDE_STEPS = 3  # how many of its last steps a stride may add to a width
-_CREEP = 0.08  # the share by which a size may shrink in a second with no travel at all
+_CREEP = 0.08  # the share by which a size may change in a second with no travel at all
 _SAME_SHAPE = 0.03  # the most that width over height changes in a box that has only been scaled
 _FOLLOW = 0.5  # the share of a believable change of size that is taken on at once
 _GROW = 0.1  # likewise of a sudden growth, which may be a neighbour's box, or the rest of the object coming into view
-_PERSPECTIVE = 0.5  # the most that a size changes, for each unit of travel
+_PERSPECTIVE = 1.5  # the most that a size changes, for each unit of travel
+_MOVING = 0.02  # of its size, from one box to the next
 _SMOOTHING = 0.04  # seconds
 _JITTER_FOLLOW = 0.15
 _JITTERS = 4.0  # how many times its usual jitter a box may stray
@@ -34,10 +35,13 @@ class Extent:
     lag: float = 0.0  # how far its smoothed position trails
     jitter: float = 0.0  # the usual size of a move that the next one takes back
 
-    def see(self, start: float, end: float, seconds: float, axis: int) -> None:
-        """Take in the two sides of a new box, that long after the last."""
+    def see(self, start: float, end: float, seconds: float, axis: int, is_moving: bool) -> None:
+        """Take in the two sides of a new box, that long after the last. `is_moving` is along either axis."""
         before = (self.start + self.end) / 2
-        self._place(start, end, seconds, axis)
+        if self._is_believable(start, end, axis):
+            self._take(start, end, seconds, is_moving)
+        else:
+            self._keep_size(start, end, is_moving)
         step = (self.start + self.end) / 2 - before
         taken_back = min(abs(step), abs(self.step)) if step * self.step < 0 else 0
         self.jitter += _JITTER_FOLLOW * (taken_back - self.jitter)
@@ -50,26 +54,36 @@ class Extent:
         least = _WOBBLE[axis] * self.size
         return min(max(least, _JITTERS * self.jitter), _MOST_WOBBLE * least)
 
-    def _place(self, start: float, end: float, seconds: float, axis: int) -> None:
-        """Take a box's sides as they are if its size is believable, and otherwise keep the usual size."""
-        change = end - start - self.size
-        # The least that both sides have moved in the same direction. A cut moves only one.
-        travel = max(min(start - self.start, end - self.end), min(self.start - start, self.end - end), 0)
+    def travel(self, start: float, end: float) -> float:
+        """Give the least that both sides have moved in the same direction. A cut moves only one."""
+        return max(min(start - self.start, end - self.end), min(self.start - start, self.end - end), 0)
+
+    def _is_believable(self, start: float, end: float, axis: int) -> bool:
+        """Tell whether a box's change of size can be the object's own."""
+        travel = self.travel(start, end)
         stride = min(_STRIDE_STEPS * max(travel, abs(self.step)), _STRIDE[axis] * self.size)
-        if abs(change) <= _SUDDEN * self.size + stride + _PERSPECTIVE * travel:
-            self.start = start
-            self.end = end
-            # It shrinks only slowly, or a cut that comes by degrees would pass unnoticed.
-            self.size += max(_FOLLOW * change, -_PERSPECTIVE * travel - _CREEP * min(seconds, 1) * self.size)
-            return
-        # One side is true. Of the places that would explain the box, take the nearest to the last.
+        return abs(end - start - self.size) <= _SUDDEN * self.size + stride + _PERSPECTIVE * travel
+
+    def _take(self, start: float, end: float, seconds: float, is_moving: bool) -> None:
+        """Take a box as it is. The usual size follows slowly, or a cut that comes by degrees would go unnoticed."""
+        most = _PERSPECTIVE * self.travel(start, end) + _CREEP * min(seconds, 1) * self.size
+        change = max(_FOLLOW * (end - start - self.size), -most)
+        self.size += change if is_moving else min(change, most)
+        self.start = start
+        self.end = end
+
+    def _keep_size(self, start: float, end: float, is_moving: bool) -> None:
+        """Of the places at which its usual size would explain a box, take the nearest to the last."""
         first, last = sorted((start, end - self.size))
         unmoved = (self.start + self.end - self.size) / 2
-        placed = min(max(unmoved, first), last)
-        explained = _PERSPECTIVE * abs(placed - unmoved)
-        self.start = placed
-        self.end = placed + self.size
-        self.size += max(change, -explained) if change < 0 else min(change, explained + _GROW * change)
+        self.start = min(max(unmoved, first), last)
+        self.end = self.start + self.size
+        change = end - start - self.size
+        explained = _PERSPECTIVE * abs(self.start - unmoved)
+        if change < 0:
+            self.size += max(change, -explained)
+        else:
+            self.size += min(change, explained + _GROW * change * is_moving)
 
 
 @dataclass
@@ -92,8 +106,10 @@ class Body:
         if abs(x_scale / y_scale - 1) < _SAME_SHAPE:  # it has kept its shape, so it has come closer or gone further
             self.x.size *= y_scale
             self.y.size *= y_scale
-        self.x.see(left, right, seconds, 0)
-        self.y.see(top, bottom, seconds, 1)
+        travel = max(self.x.travel(left, right) / self.x.size, self.y.travel(top, bottom) / self.y.size)
+        is_moving = travel > _MOVING
+        self.x.see(left, right, seconds, 0, is_moving)
+        self.y.see(top, bottom, seconds, 1, is_moving)
 
     def point(self, at_bottom: bool) -> Point:
         """Give the middle of its bottom edge, or its centre."""

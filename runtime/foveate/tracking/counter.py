@@ -67,7 +67,7 @@ class Counter:
         """Say what happened up to this frame, whose size is (height, width). `time` is seconds on a monotonic clock."""
         if tracked.track_ids is None:
             raise OptionError("Counting needs track ids. Pass what Tracker.update returns.")
-        self._require_classes(tracked.names)
+        self._require_classes(tracked)
         height, width = checked_size(frame_size)
         clock = self.state.clock
         step = clock.tick(time)
@@ -125,7 +125,12 @@ class Counter:
             draw = canvas.zone if isinstance(place, Zone) else canvas.gate
             draw(np.rint(np.multiply(place.points, last_pixel)).astype(np.int64), caption)
 
-    def _require_classes(self, names: tuple[str, ...]) -> None:
+    def _require_classes(self, tracked: Detections) -> None:
+        names = tracked.names
+        if not names and len(tracked):  # their labels are their class ids
+            for place in self.places:
+                if not all(map(str.isdigit, place.classes or ())):
+                    raise OptionError(f"{place.name!r} counts classes by name. Give the detections their `names`.")
         if names and names != self._checked_names:
             for place in self.places:
                 place.require_classes(names)

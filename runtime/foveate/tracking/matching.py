@@ -7,7 +7,7 @@ from foveate.ops.assignment import assign
 from foveate.ops.overlap import box_cover, box_iou
 from foveate.results import Detections
 from foveate.tracking import motion
-from foveate.tracking.tracks import PROVEN
+from foveate.tracking.tracks import PROVEN, SETTLED
 
 # In the units of `motion.surprise`: the most that a match may cost, and what adds to its cost.
 _STRONG_LIMIT = 3.0
@@ -17,13 +17,13 @@ _DOUBTFUL = 3.0  # for a track that is unproven, was missed in the last frame, o
 
 _LONG_UNSEEN = 1.0  # seconds
 _LONGEST_GUESS = 15.0  # seconds after which an object's motion says nothing of where it is
-_SETTLED = 1.0  # seconds of stillness
 _SAME_PLACE_IOU = 0.45
 _RECOVERY_IOU = 0.2
 _RECOVERY_IOU_ACROSS_CLASSES = 0.6
 _LOST_AFTER = 0.3  # seconds
 _NEAR = 2.0  # box sizes
 _MOST_DOUBT = 2.5  # more box sizes, for an object whose motion is little known
+_MOST_RESIZED = 2.0
 _NEAR_SCORE = 0.4  # a looser match needs a surer detection
 _CROWDED_IOU = 0.4
 
@@ -65,7 +65,7 @@ class Matching:
         """
         tracks = self._tracks
         boxes = self._found.xyxy
-        is_settled = tracks["still"] >= _SETTLED
+        is_settled = tracks["still"] >= SETTLED
         shifts = self.expected[:, 0, :2] - tracks["motion"][:, 0, :2]
         stopped = box_iou(np.where(is_settled[:, None], tracks["spot"], tracks["xyxy"]), boxes)
         steady = box_iou(tracks["xyxy"] + np.tile(shifts, 2), boxes) * (self._can_guess & ~is_settled)[:, None]
@@ -110,8 +110,10 @@ class Matching:
             guesses = np.array([ahead, (motion.centres(last) + ahead) / 2])
             distances = np.linalg.norm(guesses[:, :, None] - motion.centres(boxes), axis=3).min(axis=0)
             doubt = np.minimum(motion.doubt(self.expected[rows]), _MOST_DOUBT)
-            doubt[self._tracks["still"][rows] >= _SETTLED] = 0
-            gains = _NEAR + doubt[:, None] - distances / np.maximum(_sizes(last)[:, None], _sizes(boxes))
+            doubt[self._tracks["still"][rows] >= SETTLED] = 0
+            smaller = np.minimum(_sizes(last)[:, None], _sizes(boxes))
+            larger = np.maximum(_sizes(last)[:, None], _sizes(boxes))
+            gains = (_NEAR + doubt[:, None] - distances / larger) * (larger < _MOST_RESIZED * smaller)
             is_alone = box_iou(boxes, self._found.xyxy[self.owners >= 0]).max(axis=1, initial=0) <= _CROWDED_IOU
             is_unlike = (self._other_class | self._behind())[rows][:, columns]
             self._restart(self._pair(rows, columns, gains * (is_alone & ~is_unlike)))

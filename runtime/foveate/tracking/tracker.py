@@ -18,7 +18,7 @@ from foveate.tracking.matching import Matching
 
 WEAKEST = 0.1  # the lowest score that can keep a track going
 
-_SETTLED = 5.0  # seconds of stillness, after which an object is not worth saving often
+_AT_REST = 5.0  # seconds of stillness, after which an object is not worth saving often
 
 
 def weak_thresholds(options: Options) -> Overrides:
@@ -101,13 +101,18 @@ class Tracker:
         self._start(matching, found, watched, is_first)
         tracked = self._proven(found, matching.owners)
         self._end_missing()
-        tracked.hidden_ids = frozenset(self._tracks["id"][self._tracks["missing"] > 0].tolist())
+        tracked.hidden_ids = frozenset(self._tracks["id"][tracks.are_hidden(self._tracks, self._patience)].tolist())
         return tracked
 
     @property
     def is_at_rest(self) -> bool:
         """Whether all that it follows has stood still for a while."""
-        return bool((self._tracks["still"] >= _SETTLED).all())
+        return bool((self._tracks["still"] >= _AT_REST).all())
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether it is waiting to see if something new is real, or if something missing has gone."""
+        return bool(((self._tracks["id"] == 0) | (self._tracks["missing"] > 0)).any())
 
     def state(self) -> TrackerState:
         """Copy what it remembers, for `resume`."""
@@ -119,7 +124,7 @@ class Tracker:
         """Carry on from another tracker's state. Set `last_id` too."""
         self._clock = replace(self._clock, now=state.clock.now, origin=state.clock.origin)
         self._frame_size = state.frame_size
-        self._names = tuple(state.labels)
+        self._names = tuple(state.labels)  # one for each track, until the next frame brings the model's own
         self._tracks = np.zeros(len(state.labels), tracks.TRACK)
         if state.labels:
             for name, column in state.columns.items():
@@ -180,7 +185,7 @@ class Tracker:
         seen["missing"] = 0
         seen["xyxy"] = found.xyxy[columns]
         seen["motion"] = motion.correct(matching.expected[rows], seen["xyxy"])
-        tracks.note_stillness(seen, step * (scores > thresholds[columns]))
+        tracks.note_stillness(seen, step, scores > thresholds[columns])
         tracks.weigh(seen, scores, thresholds[columns], step, self._patience)
         tracks.vote(seen, scores, found.class_ids[columns])
         self._tracks.put(rows, seen)
@@ -211,9 +216,8 @@ class Tracker:
 
     def _end_missing(self) -> None:
         """Forget the tracks that have been missing too long. One that never had an id gets no second chance."""
-        is_alive = self._tracks["missing"] <= tracks.patience_of(self._tracks, self._patience) * (
-            self._tracks["id"] > 0
-        )
+        patience = np.where(self._tracks["id"] > 0, tracks.patience_of(self._tracks, self._patience), 0)
+        is_alive = self._tracks["missing"] <= patience
         if not is_alive.all():
             self._tracks = self._tracks[is_alive]
 

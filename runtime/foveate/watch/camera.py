@@ -54,7 +54,6 @@ class Camera:
         self._saved_at = -math.inf
         self._was_at_rest = False
         self._time = 0.0  # of the last frame
-        self._due = -math.inf
         self._told_online: bool | None = None
         self._finished = deque[float]()  # when each recent result was
         self._delay: float | None = None
@@ -69,6 +68,7 @@ class Camera:
             self.config = config
             self._served = served
             self._outputs = outputs
+            self._due = -math.inf
             self._ignored = as_regions(config.ignore)
             self._change = ChangeTest(config.refresh, self._ignored) if config.skip_still else None
             self._last_result: Result | None = None
@@ -92,8 +92,8 @@ class Camera:
         return shot
 
     def reusable(self, shot: Shot, frame: Frame) -> Result | None:
-        """The last result, if the scene has not changed since."""
-        if self._change is None or self._change.changed(frame.image, shot.moment):
+        """Give the last result, if the scene has not changed since. Saying a doubtful thing twice doesn't prove it."""
+        if self._change is None or self._change.changed(frame.image, shot.moment) or self._counting.is_in_doubt:
             self._last_result = None
         return self._last_result
 

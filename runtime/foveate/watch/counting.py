@@ -90,6 +90,10 @@ class Counting:
     def is_at_rest(self) -> bool:
         return self._tracker.is_at_rest
 
+    @property
+    def is_in_doubt(self) -> bool:
+        return self._tracker.is_in_doubt
+
     def configure(self, config: CameraConfig, options: Options, now: float) -> list[Record]:
         """Carry on under these settings. Return the events of the places that have changed or gone."""
         tracker = Tracker.for_options(options)
@@ -169,15 +173,12 @@ class Counting:
         is_known = gap > 0 and is_plausible(unix) == is_plausible(self._moment.unix)
         return self._moment.scene + (gap if is_known else _UNKNOWN_GAP)
 
-    def _count(self, events: list[Event], position: float) -> list[Record]:
+    def _count(self, events: list[Event], index: float) -> list[Record]:
         """Add events to the totals, except those that an earlier run over the same recording has added."""
-        if recording := self._recording:
-            events = [event for event in events if position > recording.counted.get(event.place, -1)]
-            if events and recording not in self._recordings:
-                self._recordings.append(recording)
-            # A place that has counted nothing of it may try again, perhaps with a better model.
-            for place in recording.counted.keys() | {event.place for event in events}:
-                recording.counted[place] = max(position, recording.counted.get(place, -1))
+        if self._recording:
+            events = self._recording.uncounted(events, index)
+            if events and self._recording not in self._recordings:
+                self._recordings.append(self._recording)
         occupancy = self.counter.occupancy if events else {}
         return [self._record(event, occupancy.get(event.place)) for event in events]
 

@@ -1,53 +1,49 @@
-"""Knowing a video file that has been counted before, by its content: it may have been renamed, or have grown."""
+"""Knowing a video that has been counted before, by its packets: it may be renamed, have grown, or be cut short."""
 
-import hashlib
-import os
-from collections.abc import Iterable
-from contextlib import suppress
+import zlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import BinaryIO
+from itertools import accumulate
 
-_START = 4096  # bytes
-_SAMPLES = 16
-_SAMPLE_BYTES = 1 << 16
+from foveate.tracking import Event
+
+_PACKETS = 5000  # some minutes of video, which is quick to read
+_IDS_EACH = 1_000_000  # track ids that are kept for a recording, which may be carried on after another
 
 
 @dataclass
 class Recording:
-    """A file, and how far each place has counted it."""
+    """A video file, and how far each place has counted it."""
 
-    size: int
-    start: str  # a hash of its first bytes, which tells most files apart with a single read
-    content: str  # a hash of samples from all over it
+    checksums: dict[int, int]  # of its first packets, by their number
     last_id: int  # the track id before its first, so that each run of it gives the same ids
     counted: dict[str, float] = field(default_factory=dict)  # by place: the index of the last frame counted
 
-
-def recognise(path: str, known: Iterable[Recording], last_id: int) -> Recording:
-    """Return the known recording that the file is or begins with, brought up to date, or else a new one."""
-    new = Recording(0, "", "", last_id)
-    with suppress(OSError), Path(path).open("rb") as file:  # its feed reports a file that can't be read
-        new.size = os.fstat(file.fileno()).st_size
-        new.start = _hash([file.read(_START)])
-        new.content = _sampled(file, new.size)
-        for old in known:
-            if old.start == new.start and old.size <= new.size and old.content == _sampled(file, old.size):
-                old.size = new.size
-                old.content = new.content
-                return old
-    return new
+    def uncounted(self, events: list[Event], index: float) -> list[Event]:
+        """Keep those of a frame's events that no earlier run has counted, and note that frame as done."""
+        new = [event for event in events if index > self.counted.get(event.place, -1)]
+        # A place that has counted nothing of it may try again, perhaps with a better model.
+        for place in self.counted.keys() | {event.place for event in new}:
+            self.counted[place] = max(index, self.counted.get(place, -1))
+        return new
 
 
-def _sampled(file: BinaryIO, size: int) -> str:
-    """Hash evenly spaced pieces of a file's first `size` bytes. Of up to a megabyte, that is all of them."""
-    length = min(_SAMPLE_BYTES, size)
-    pieces = []
-    for number in range(_SAMPLES):
-        file.seek((size - length) * number // (_SAMPLES - 1))
-        pieces.append(file.read(length))
-    return _hash(pieces)
+def recognise(path: str, known: Sequence[Recording], last_id: int) -> Recording:
+    """Return the known recording that starts as this file does, or else a new one, whose ids follow `last_id`."""
+    from foveate.sources.video import first_packets  # FFmpeg is slow to load
+
+    running = _running_checksums(first_packets(path, _PACKETS))
+    # A file that is still being written may end in half a packet.
+    whole = len(running) - (len(running) > 1)
+    numbers = {whole, *(2**power for power in range(whole.bit_length()))} - {0}
+    checksums = {number: running[number - 1] for number in sorted(numbers)}
+    for old in known:
+        shared = [number for number in old.checksums if number <= whole]
+        if shared and all(old.checksums[number] == running[number - 1] for number in shared):
+            old.checksums = max(old.checksums, checksums, key=max)
+            return old
+    return Recording(checksums, max([last_id, *(old.last_id + _IDS_EACH for old in known)]))
 
 
-def _hash(pieces: Iterable[bytes]) -> str:
-    return hashlib.sha256(b"".join(pieces)).hexdigest()[:16]
+def _running_checksums(packets: Iterable[bytes]) -> list[int]:
+    return list(accumulate(packets, lambda checksum, packet: zlib.crc32(packet, checksum), initial=0))[1:]

@@ -104,9 +104,8 @@ def captions(counts: Mapping[str, Ways]) -> dict[str, str]:
 
 def _definition(place: Place, at_bottom: bool) -> Definition:
     points = [list(point) for point in place.points]
-    if isinstance(
-        place, Zone
-    ):  # the same corners are the same zone, wherever their list starts and whichever way round
+    # The same corners are the same zone, wherever their list starts and whichever way round it goes.
+    if isinstance(place, Zone):
         points = min(way[at:] + way[:at] for way in (points, points[::-1]) for at in range(len(points)))
     return {
         "points": points,

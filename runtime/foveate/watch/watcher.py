@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from foveate.errors import OptionError
 from foveate.watch.camera import Camera
-from foveate.watch.config import Config
+from foveate.watch.config import CameraConfig, Config
 from foveate.watch.feeds import feed_settings, open_feed
 from foveate.watch.models import Served, serve
 from foveate.watch.outputs import Outputs
@@ -157,8 +157,7 @@ class Watcher:
         kept = {
             name: camera
             for name, camera in self.cameras.items()
-            if name in new.config.cameras.keys() - remembered
-            and feed_settings(new.config.cameras[name]) == feed_settings(camera.config)
+            if name in new.config.cameras.keys() - remembered and _can_carry_on(camera, new.config.cameras[name])
         }
         self._retired |= {name: self.cameras[name].stop() for name in self.cameras.keys() - kept}
         for name in remembered:
@@ -207,3 +206,10 @@ class Watcher:
     def _log_status(self) -> None:
         for line in self.status().lines():
             log.info("%s", line)
+
+
+def _can_carry_on(camera: Camera, new: CameraConfig) -> bool:
+    """Tell whether a camera keeps its feed under new settings. A recording starts again for places that are new."""
+    old = camera.config
+    same_places = (old.zones, old.lines, old.anchor) == (new.zones, new.lines, new.anchor)
+    return feed_settings(old) == feed_settings(new) and (camera.feed.is_live or same_places)
