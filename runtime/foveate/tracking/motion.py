@@ -10,8 +10,8 @@ import numpy as np
 from foveate.arrays import Array
 
 _NOISE = np.square([0.06, 0.06, 0.12, 0.12])  # of a detection
-_FIRST_RATE = np.square([3.0, 3.0, 0.4, 0.4])  # of an object that was seen only once
-_DRIFT = np.square([0.4, 0.2, 0.2, 0.2])  # of a rate, in a second
+_FIRST_RATE = np.square([3.0, 3.0, 0.3, 0.3])  # of an object that was seen only once
+_DRIFT = np.square([0.3, 0.2, 0.1, 0.1])  # of a rate, in a second
 _DRIFT_BY_GROWTH = np.square([2.0, 2.0, 1.1, 1.1])
 _MOST_ZOOM = 2  # between two sights of an object
 _TAILS = 3  # Student's t, since partial cover makes a box jump far more often than a normal error would
