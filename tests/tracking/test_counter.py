@@ -197,6 +197,12 @@ def test_only_what_went_during_an_outage_leaves_and_says_that_its_time_is_uncert
     assert left == [(2, 2, True), (1, 604, None)]
 
 
+def test_what_went_in_plain_sight_is_not_uncertain_for_a_gap_that_follows():
+    counter = Counter([LEFT])
+    walk(counter, [(100, 250), *[None] * 12])
+    assert [(event.kind, event.uncertain) for event in counter.update(standing(None), SIZE, 200)] == [("leave", False)]
+
+
 def test_a_parked_car_that_a_lorry_hides_is_one_visit():
     tracker, counter, events = Tracker(), Counter([LEFT]), []
     widths = [100] * 400 + [80, 60, 40, 20] + [0] * 50 + [100] * 10

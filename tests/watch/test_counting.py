@@ -210,8 +210,8 @@ def test_parked_parts_stay_through_everything_and_only_those_taken_away_leave(tm
     left = {it["track_id"]: it for it in watch.events() if it["event"] == "leave"}
     assert 0 < len(set(staying) & set(parked)) < len(parked)
     for track_id in parked:
-        stayed = track_id in staying
-        assert (left[track_id]["dwell"] > 3600, "uncertain" not in left[track_id]) == (stayed, stayed)
+        assert (left[track_id]["dwell"] > 3600) == (track_id in staying)
+        assert track_id in staying or left[track_id]["uncertain"]
 
 
 @pytest.mark.parametrize("path", ["live.m3u8", "0.ts"])

@@ -89,7 +89,8 @@ def _refuse_misplaced_addresses(command: click.Command, arguments: list[str]) ->
     """Stop before an address, and its password, can become the name of an output or part of a message."""
     given, _, _ = command.make_parser(click.Context(command)).parse_args(list(arguments))
     for parameter in command.params:
-        if (command.name, parameter.name) in _TAKE_ADDRESSES or parameter.name == "token":  # which may be any text
+        # A token may be any text, and --allow-host has a better refusal of its own.
+        if (command.name, parameter.name) in _TAKE_ADDRESSES or parameter.name in ("token", "allow_host"):
             continue
         values = given.get(parameter.name or "")
         name = parameter.opts[-1] if isinstance(parameter, click.Option) else parameter.human_readable_name

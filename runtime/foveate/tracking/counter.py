@@ -73,8 +73,9 @@ class Counter:
         step = clock.tick(time)
         after_gap = step > self._patience
         for followed in self.state.objects.values():
+            # One that had been missing for a while already went before the gap.
+            followed.went_in_gap |= after_gap and followed.missing <= clock.longest_step
             followed.missing += min(step, clock.longest_step)
-            followed.went_in_gap |= after_gap
 
         events: list[Event] = []
         columns = tracked.track_ids.tolist(), tracked.class_ids.tolist(), tracked.labels, tracked.xyxy.tolist()

@@ -29,7 +29,7 @@ class Followed:
     body: Body
     seen: float  # by the clock's `now`
     missing: float = 0.0  # watched seconds since then
-    went_in_gap: bool = False  # whether it has been missing since before a gap in the frames
+    went_in_gap: bool = False  # whether it was last seen just before a gap in the frames
     visits: dict[str, Visit] = field(default_factory=dict)  # by zone
     # The lines that it is over but not yet clear of, and whether it passed between the ends of each.
     straddled: dict[str, bool] = field(default_factory=dict)
