@@ -1,6 +1,6 @@
 """One object among a counter's places: the zones that it is in, and the side of each line that it is on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from foveate.tracking.body import Body, Box
 from foveate.tracking.events import Event
 from foveate.tracking.places import Direction, Line, Point, Zone
+
+_BRISK = 0.3  # the share of its wobble by which an object must be inside a zone that it was well clear of a frame ago
 
 
 class Visit(NamedTuple):
@@ -42,10 +44,17 @@ class Followed:
         wobble = self.body.wobble(end)
         near = [zone for zone in zones if zone.name in self.visits or zone.region.is_near(start, end)]
 
+        # No wobble takes it inside from well outside, and at a slow frame rate this may be its only sight there.
+        depths = {
+            zone: (_BRISK * wobble[0], _BRISK * wobble[1]) if zone.region.is_clear_of_edges(start, wobble) else wobble
+            for zone in near
+            if zone.counts(self.label)
+        }
+
         events: list[Event] = []
         before = start
         for after in _waypoints(start, end, near):
-            events += self._step(before, after, wobble, now, near, lines)
+            events += self._step(before, after, wobble, now, near, lines, depths)
             before = after
         self.seen = now
         self.missing = 0
@@ -61,12 +70,20 @@ class Followed:
         return Event("leave", zone, self.track_id, class_id, label, self.box, dwell=time - since, uncertain=uncertain)
 
     def _step(
-        self, before: Point, after: Point, wobble: Point, time: float, zones: Sequence[Zone], lines: Sequence[Line]
+        self,
+        before: Point,
+        after: Point,
+        wobble: Point,
+        time: float,
+        zones: Sequence[Zone],
+        lines: Sequence[Line],
+        depths: Mapping[Zone, Point],
     ) -> Iterator[Event]:
+        """Give the events of one straight step. `depths` says how far inside it must be to enter each zone."""
         entered = [
             zone
-            for zone in zones
-            if zone.name not in self.visits and zone.counts(self.label) and zone.region.holds_well(after, wobble)
+            for zone, depth in depths.items()
+            if zone.name not in self.visits and zone.region.holds_well(after, depth)
         ]
         for zone in zones:
             is_outside = zone.name in self.visits and not zone.region.holds(after)
