@@ -333,3 +333,10 @@ def test_imagenets_folders_go_by_its_own_list(assets):
     assert data.names[match_classes(names, data, by_id=False).of_model[1]] == "n01443537"
     with pytest.raises(DataError, match="the model has 1000"):
         match_classes(names, data, by_id=True)
+
+
+def test_of_coco_s_files_in_a_folder_the_one_with_the_objects_is_taken(bundled, own, tmp_path):
+    folder = shutil.copytree(own / "images", tmp_path / "download" / "images").parent
+    shutil.copy(own / "coco.json", folder / "instances.json")
+    (folder / "person_keypoints.json").write_text("{}")
+    assert foveate.evaluate(bundled, folder).totals == foveate.evaluate(bundled, own / "coco.json").totals

@@ -56,9 +56,10 @@ def _description(folder: Path, spec: ModelSpec, split: str | None) -> Path | Non
     files = [file for file in _files(folder, _YAML) if file.stem.lower() == "data" or _mentions_names(file)]
     if not files and (files := _files(folder / "annotations", _JSON)):  # as COCO and CVAT lay them out
         files = [file for file in files if (split or "val").lower() in file.name.lower()] or files
-        files = [file for file in files if file.name.startswith("instances")] or files
     elif not files and not has_labels(pictures := split_folder(folder, split)):
         files = sorted({*_files(folder, _JSON), *_files(pictures, _JSON)})
+    # COCO keeps keypoints and captions in files of their own, beside the objects.
+    files = [file for file in files if file.match("instances*.json")] or files
     files = [file for file in files if file.stem.lower() == "data"] or files
     if len(files) > 1:
         raise DataError(f"{folder} holds both {files[0].name} and {files[1].name}. Name the one that you mean.")
