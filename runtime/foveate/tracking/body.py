@@ -35,11 +35,11 @@ class Extent:
     lag: float = 0.0  # how far its smoothed position trails
     jitter: float = 0.0  # the usual size of a move that the next one takes back
 
-    def see(self, start: float, end: float, seconds: float, axis: int, is_moving: bool) -> None:
+    def see(self, start: float, end: float, seconds: float, axis: int, travel: float, is_moving: bool) -> None:
         """Take in the two sides of a new box, that long after the last. `is_moving` is along either axis."""
         before = (self.start + self.end) / 2
-        if self._is_believable(start, end, axis):
-            self._take(start, end, seconds, is_moving)
+        if self._is_believable(end - start, axis, travel):
+            self._take(start, end, _PERSPECTIVE * travel + _CREEP * min(seconds, 1) * self.size, is_moving)
         else:
             self._keep_size(start, end, is_moving)
         step = (self.start + self.end) / 2 - before
@@ -58,15 +58,13 @@ class Extent:
         """Give the least that both sides have moved in the same direction. A cut moves only one."""
         return max(min(start - self.start, end - self.end), min(self.start - start, self.end - end), 0)
 
-    def _is_believable(self, start: float, end: float, axis: int) -> bool:
+    def _is_believable(self, length: float, axis: int, travel: float) -> bool:
         """Tell whether a box's change of size can be the object's own."""
-        travel = self.travel(start, end)
         stride = min(_STRIDE_STEPS * max(travel, abs(self.step)), _STRIDE[axis] * self.size)
-        return abs(end - start - self.size) <= _SUDDEN * self.size + stride + _PERSPECTIVE * travel
+        return abs(length - self.size) <= _SUDDEN * self.size + stride + _PERSPECTIVE * travel
 
-    def _take(self, start: float, end: float, seconds: float, is_moving: bool) -> None:
-        """Take a box as it is. The usual size follows slowly, or a cut that comes by degrees would go unnoticed."""
-        most = _PERSPECTIVE * self.travel(start, end) + _CREEP * min(seconds, 1) * self.size
+    def _take(self, start: float, end: float, most: float, is_moving: bool) -> None:
+        """Take a box as it is. The usual size follows by at most `most`, or a cut by degrees would go unnoticed."""
         change = max(_FOLLOW * (end - start - self.size), -most)
         self.size += change if is_moving else min(change, most)
         self.start = start
@@ -106,10 +104,11 @@ class Body:
         if abs(x_scale / y_scale - 1) < _SAME_SHAPE:  # it has kept its shape, so it has come closer or gone further
             self.x.size *= y_scale
             self.y.size *= y_scale
-        travel = max(self.x.travel(left, right) / self.x.size, self.y.travel(top, bottom) / self.y.size)
-        is_moving = travel > _MOVING
-        self.x.see(left, right, seconds, 0, is_moving)
-        self.y.see(top, bottom, seconds, 1, is_moving)
+        x_travel = self.x.travel(left, right)
+        y_travel = self.y.travel(top, bottom)
+        is_moving = x_travel > _MOVING * self.x.size or y_travel > _MOVING * self.y.size
+        self.x.see(left, right, seconds, 0, x_travel, is_moving)
+        self.y.see(top, bottom, seconds, 1, y_travel, is_moving)
 
     def point(self, at_bottom: bool) -> Point:
         """Give the middle of its bottom edge, or its centre."""

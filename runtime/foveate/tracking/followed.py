@@ -42,7 +42,7 @@ class Followed:
         self.body.see(box, now - self.seen)
         end = self.body.point(at_bottom)
         wobble = self.body.wobble(end)
-        near = [zone for zone in zones if zone.name in self.visits or zone.region.is_near(start, end)]
+        near = [zone for zone in zones if self._may_enter_or_leave(zone, start, end)]
 
         # No wobble takes it inside from well outside, and at a slow frame rate this may be its only sight there.
         depths = {
@@ -68,6 +68,13 @@ class Followed:
     def leave(self, zone: str, time: float, uncertain: bool = False) -> Event:
         class_id, label, since = self.visits.pop(zone)
         return Event("leave", zone, self.track_id, class_id, label, self.box, dwell=time - since, uncertain=uncertain)
+
+    def _may_enter_or_leave(self, zone: Zone, start: Point, end: Point) -> bool:
+        """Rule out quickly the usual cases: that it stays inside a zone, or stays outside."""
+        region = zone.region
+        if zone.name in self.visits:
+            return not region.holds(end)
+        return region.is_near(start, end) and (region.holds(end) or bool(region.cuts(start, end)))
 
     def _step(
         self,
