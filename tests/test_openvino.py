@@ -204,3 +204,14 @@ if os.fork():
 signal.alarm(60)
 assert model(belt).summary() == expected
 """)
+
+
+def test_a_forked_worker_does_without_opencv_s_threads_which_are_not_there():
+    run_program("""
+import cv2
+cv2.setNumThreads(2)
+load()(belt)
+if not os.fork():
+    os._exit(cv2.getNumThreads() > 1)
+assert (os.wait()[1], cv2.getNumThreads()) == (0, 2)
+""")

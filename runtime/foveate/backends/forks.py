@@ -5,6 +5,8 @@ import os
 import threading
 import weakref
 
+import cv2
+
 _sessions: "weakref.WeakSet[object]" = weakref.WeakSet()
 _locks: "weakref.WeakSet[ForkSafeLock]" = weakref.WeakSet()
 
@@ -36,6 +38,8 @@ def _after_fork() -> None:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
     for lock in _locks:
         lock.renew()
+    # One of OpenCV's threads may have held its lock. With 0 its pool is left alone, where 1 would wait for them.
+    cv2.setNumThreads(0)
 
 
 if os.name == "posix":
