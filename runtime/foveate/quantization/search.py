@@ -17,7 +17,7 @@ from foveate.evaluation.comparing import speeds
 from foveate.evaluation.running import Evaluator, Progress
 from foveate.evaluation.settings import Settings
 from foveate.files import require_writable, save
-from foveate.loading import AnyPath, load, reading_model
+from foveate.loading import AnyPath, load, reading_model, require_file
 from foveate.masking import refuse_addresses
 from foveate.options import checked_bit_depth
 from foveate.quantization.judges import ByAgreement, ByLabels, Judge
@@ -71,6 +71,7 @@ def quantize(
     `calib` names images or videos of real scenes. The loss is in mAP or top-1 on `data`, which `evaluate`'s options go
     with. Without data it is in agreement with the float model, on pictures that are held back from `calib`.
     """
+    require_file(model)
     refuse_addresses(model=model, output=output, data=data, images=images)
     _check_arguments(Path(model), Path(output), max_drop)
     depth = checked_bit_depth(bit_depth)
