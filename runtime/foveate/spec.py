@@ -35,6 +35,7 @@ Rounding = Literal["nearest", "down"]
 Filter = Literal["bilinear", "bicubic"]
 Channels = Literal["rgb", "bgr", "grey"]  # grey is one plane, to which a picture is turned before it is resized
 
+OBJECT_LAYOUTS = ("yolov5", "yolov8", "nms-free")
 CLASSIFIER_LAYOUTS = ("probabilities", "logits")
 _RESIZES: dict[Task, tuple[Resize, ...]] = {
     "detect": ("letterbox", "stretch", "short-edge"),
@@ -119,6 +120,11 @@ class ModelSpec:
         _require(0 <= self.conf <= 1 and 0 <= self.iou <= 1, "conf and iou must lie between 0 and 1")
         _require(self.stride <= _LARGEST_STRIDE, f"stride can be at most {_LARGEST_STRIDE}")
         _require(isinstance(self.source, str), "source must be text")
+
+    @property
+    def finds_objects(self) -> bool:
+        """Whether the model's results are `Detections`."""
+        return self.layout in OBJECT_LAYOUTS
 
     def with_yolov5_defaults(self) -> "ModelSpec":
         """Those of the YOLOv5 and v9 repositories."""
