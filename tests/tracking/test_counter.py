@@ -277,6 +277,37 @@ def test_ignoring_agrees_with_opencv_on_a_concave_polygon():
     assert (len(ignoring(found, [], SIZE)), len(ignoring(found[:0], [star], SIZE))) == (500, 0)
 
 
+def test_totals_hold_every_place_from_the_start_and_count_no_leaving():
+    counter = Counter([LEFT, RIGHT, Zone("bay", LEFT.points, ["car"])], [GATE])
+    before = counter.totals
+    walk(counter, path((300, 250), (700, 250), (300, 250), (700, 250)))
+    counter.finish(200)
+    quiet = {"enter": {"car": 0}}
+    assert before == {
+        "left": {"enter": {}},
+        "right": {"enter": {}},
+        "bay": quiet,
+        "gate": {"forward": {}, "backward": {}},
+    }
+    assert counter.totals == {
+        "left": {"enter": {"person": 2}},
+        "right": {"enter": {"person": 2}},
+        "bay": quiet,
+        "gate": {"forward": {"person": 2}, "backward": {"person": 1}},
+    }
+
+
+def test_drawing_returns_the_picture_with_each_places_totals():
+    counter = Counter([LEFT], [GATE])
+    walk(counter, path((300, 250), (700, 250)))
+    image = np.zeros((*SIZE, 3), np.uint8)
+    expected = counter.draw(image.copy(), {"left": "1 entered", "gate": "1 forward, 0 backward"})
+    names_alone = counter.draw(image.copy(), {})
+    assert counter.draw(image) is image
+    assert np.array_equal(image, expected)
+    assert not np.array_equal(image, names_alone)
+
+
 def test_drawing_is_in_place_and_the_arrow_points_forward():
     image = np.zeros((*SIZE, 3), np.uint8)
     Counter([Zone("bay", [[0.1, 0.5], [0.3, 0.5], [0.2, 0.9]])], [GATE]).draw(image, {"gate": "3 in"})

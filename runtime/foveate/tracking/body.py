@@ -1,8 +1,9 @@
 """Where an object is, judged from boxes that wobble and that other things cut short."""
 
+import math
 from dataclasses import dataclass
 
-from foveate.tracking.places import Point, inside_frame
+from foveate.tracking.places import Point, clamp, inside_frame
 
 Box = tuple[float, float, float, float]  # xyxy, as fractions of the frame
 
@@ -36,52 +37,46 @@ class Extent:
     jitter: float = 0.0  # the usual size of a move that the next one takes back
 
     def see(self, start: float, end: float, seconds: float, axis: int, travel: float, is_moving: bool) -> None:
-        """Take in the two sides of a new box, that long after the last. `is_moving` is along either axis."""
+        """Take in the two sides of a new box, `seconds` after the last. `is_moving` is along either axis."""
         before = (self.start + self.end) / 2
-        if self._is_believable(end - start, axis, travel):
-            self._take(start, end, _PERSPECTIVE * travel + _CREEP * min(seconds, 1) * self.size, is_moving)
+        change = end - start - self.size
+        if abs(change) <= _SUDDEN * self.size or self._travel_explains(change, axis, travel):
+            # The usual size follows only so fast, or a cut by degrees would go unnoticed.
+            most = _PERSPECTIVE * travel + _CREEP * (seconds if seconds < 1 else 1) * self.size
+            self.size += clamp(_FOLLOW * change, -most, math.inf if is_moving else most)
+            self.start = start
+            self.end = end
         else:
             self._keep_size(start, end, is_moving)
         step = (self.start + self.end) / 2 - before
-        taken_back = min(abs(step), abs(self.step)) if step * self.step < 0 else 0
+        taken_back = _shared_move(step, -self.step)
         self.jitter += _JITTER_FOLLOW * (taken_back - self.jitter)
         self.step = step
-        most = _WOBBLE[axis] * self.size
-        self.lag = min(max((self.lag + step) * _SMOOTHING / (_SMOOTHING + seconds), -most), most)
+        most_lag = _WOBBLE[axis] * self.size
+        self.lag = clamp((self.lag + step) * _SMOOTHING / (_SMOOTHING + seconds), -most_lag, most_lag)
 
     def wobble(self, axis: int) -> float:
-        """Say how far it must be past a boundary before that is believed."""
+        """Return how far the object must be past a boundary before that is believed."""
         least = _WOBBLE[axis] * self.size
-        return min(max(least, _JITTERS * self.jitter), _MOST_WOBBLE * least)
+        return clamp(_JITTERS * self.jitter, least, _MOST_WOBBLE * least)
 
-    def travel(self, start: float, end: float) -> float:
-        """Give the least that both sides have moved in the same direction. A cut moves only one."""
-        return max(min(start - self.start, end - self.end), min(self.start - start, self.end - end), 0)
-
-    def _is_believable(self, length: float, axis: int, travel: float) -> bool:
-        """Tell whether a box's change of size can be the object's own."""
+    def _travel_explains(self, change: float, axis: int, travel: float) -> bool:
+        """Tell whether a sudden change of size can be the object's own, from a stride or from perspective."""
         stride = min(_STRIDE_STEPS * max(travel, abs(self.step)), _STRIDE[axis] * self.size)
-        return abs(length - self.size) <= _SUDDEN * self.size + stride + _PERSPECTIVE * travel
-
-    def _take(self, start: float, end: float, most: float, is_moving: bool) -> None:
-        """Take a box as it is. The usual size follows by at most `most`, or a cut by degrees would go unnoticed."""
-        change = max(_FOLLOW * (end - start - self.size), -most)
-        self.size += change if is_moving else min(change, most)
-        self.start = start
-        self.end = end
+        return abs(change) <= _SUDDEN * self.size + stride + _PERSPECTIVE * travel
 
     def _keep_size(self, start: float, end: float, is_moving: bool) -> None:
-        """Of the places at which its usual size would explain a box, take the nearest to the last."""
+        """Move to the nearest of the places at which the usual size would explain a box."""
         first, last = sorted((start, end - self.size))
         unmoved = (self.start + self.end - self.size) / 2
-        self.start = min(max(unmoved, first), last)
+        self.start = clamp(unmoved, first, last)
         self.end = self.start + self.size
         change = end - start - self.size
         explained = _PERSPECTIVE * abs(self.start - unmoved)
         if change < 0:
             self.size += max(change, -explained)
         else:
-            self.size += min(change, explained + _GROW * change * is_moving)
+            self.size += min(change, explained + _GROW * change if is_moving else explained)
 
 
 @dataclass
@@ -97,29 +92,37 @@ class Body:
         return cls(Extent(left, right, right - left), Extent(top, bottom, bottom - top))
 
     def see(self, box: Box, seconds: float) -> None:
-        """Take in a new box, that long after the last."""
+        """Take in a new box, `seconds` after the last."""
         left, top, right, bottom = box
         x_scale = (right - left) / self.x.size
         y_scale = (bottom - top) / self.y.size
         if abs(x_scale / y_scale - 1) < _SAME_SHAPE:  # it has kept its shape, so it has come closer or gone further
             self.x.size *= y_scale
             self.y.size *= y_scale
-        x_travel = self.x.travel(left, right)
-        y_travel = self.y.travel(top, bottom)
+        # Travel moves both sides of a box. A cut moves only one.
+        x_travel = _shared_move(left - self.x.start, right - self.x.end)
+        y_travel = _shared_move(top - self.y.start, bottom - self.y.end)
         is_moving = x_travel > _MOVING * self.x.size or y_travel > _MOVING * self.y.size
         self.x.see(left, right, seconds, 0, x_travel, is_moving)
         self.y.see(top, bottom, seconds, 1, y_travel, is_moving)
 
     def point(self, at_bottom: bool) -> Point:
-        """Give the middle of its bottom edge, or its centre."""
+        """Return the middle of the body's bottom edge, or its centre."""
         x = (self.x.start + self.x.end) / 2
         y = self.y.end if at_bottom else (self.y.start + self.y.end) / 2
         return inside_frame(x - self.x.lag, y - self.y.lag)
 
     def wobble(self, point: Point) -> Point:
-        """Give the half-axes of the ellipse in which its point may stray while the object stays put.
+        """Return the half-axes of the ellipse in which its point may stray while the object stays put.
 
         The ellipse shrinks towards the frame's edge, or a line there could never be crossed.
         """
         x, y = point
         return min(self.x.wobble(0), x / 2, (1 - x) / 2), min(self.y.wobble(1), y / 2, (1 - y) / 2)
+
+
+def _shared_move(one: float, other: float) -> float:
+    """Return the distance that two moves both cover in the same direction."""
+    if one * other <= 0:
+        return 0.0
+    return abs(one) if abs(one) < abs(other) else abs(other)

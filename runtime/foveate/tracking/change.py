@@ -25,25 +25,29 @@ class ChangeTest:
     """
 
     def __init__(self, refresh: float = REFRESH, ignore: Iterable[Points | Region] = ()) -> None:
-        self._refresh, self._ignored = positive_number("refresh", refresh), as_regions(ignore or ())
-        self._clock, self._due = Clock(), 0.0
+        self._refresh = positive_number("refresh", refresh)
+        self._ignored = as_regions(ignore or ())
+        self._clock = Clock()
+        self._due = 0.0  # when any frame passes
         self._shape: tuple[int, ...] = ()
         self._cells = self._watched = np.empty(0, np.uint8)
 
     def changed(self, image: Image, time: float) -> bool:
-        """Whether to run the model. If so, this is the frame that later ones are compared with."""
+        """Tell whether to run the model. If so, this is the frame that later ones are compared with."""
         picture = read_image(image)
         self._clock.tick(time)
-        now = self._clock.now
         cells = _cell_means(picture)
         if picture.shape != self._shape:
-            self._shape, self._watched = picture.shape, self._outside_ignored(*cells.shape[:2])
-        elif now < self._due and cv2.norm(cells, self._cells, cv2.NORM_INF, self._watched) <= _LEVELS:
+            self._shape = picture.shape
+            self._watched = self._outside_ignored(*cells.shape[:2])
+        elif self._clock.now < self._due and cv2.norm(cells, self._cells, cv2.NORM_INF, self._watched) <= _LEVELS:
             return False
-        self._cells, self._due = cells, now + self._refresh
+        self._cells = cells
+        self._due = self._clock.now + self._refresh
         return True
 
     def _outside_ignored(self, rows: int, columns: int) -> Image:
+        """Return a mask of the cells that are outside every ignored region."""
         watched = np.ones((rows, columns), np.uint8)
         for region in self._ignored:
             cv2.fillPoly(watched, [np.multiply(region.points, (columns, rows)).astype(np.int32)], 0)
@@ -51,7 +55,7 @@ class ChangeTest:
 
 
 def _cell_means(image: Image) -> Image:
-    """Sampling first makes the cost the same for a frame of any size."""
+    """Return the mean colour of each cell. Sampling first makes the cost the same for a frame of any size."""
     columns, rows = (max(round(side * _CELLS / max(image.shape[:2])), 1) for side in image.shape[1::-1])
     samples = cv2.resize(image, (columns * _SAMPLES, rows * _SAMPLES), interpolation=cv2.INTER_NEAREST)
     return np.asarray(cv2.resize(samples, (columns, rows), interpolation=cv2.INTER_AREA), np.uint8)

@@ -36,5 +36,5 @@ class Clock:
         return self.now - before if before >= 0 else self.usual_step
 
     def peek(self, time: float) -> float:
-        """Give our time for a moment that is not a frame. It is never before the last frame."""
+        """Return our time for a moment that is not a frame. It is never before the last frame."""
         return self.now if self.origin is None else max(self.now, time - self.origin)

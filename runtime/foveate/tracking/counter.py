@@ -14,7 +14,7 @@ from foveate.options import checked_size, one_of, positive_number
 from foveate.results import Detections
 from foveate.tracking.body import Body
 from foveate.tracking.clock import LONGEST_STEP, PATIENCE, Clock
-from foveate.tracking.events import Event
+from foveate.tracking.events import Event, Ways, add_to_totals, captions, copy_totals, zero_totals
 from foveate.tracking.followed import Followed
 from foveate.tracking.places import Line, Zone
 
@@ -23,16 +23,17 @@ Anchor = Literal["bottom", "centre", "center"]
 
 @dataclass
 class CounterState:
-    """All that a counter remembers."""
+    """What a counter remembers of the scene. Its fields, and theirs, are part of the format of `watch`'s state."""
 
     clock: Clock
     objects: dict[int, Followed] = field(default_factory=dict)  # by track id
 
 
 class Counter:
-    """Watches one tracker's objects. Each is one point: the middle of its box's bottom edge, or the box's centre.
+    """Counts one tracker's objects as they enter zones and cross lines.
 
-    An object has left when it has been missing for `patience` seconds and its tracker has given it up.
+    An object is one point: the middle of its box's bottom edge, or the box's centre. It has left when it has been
+    missing for `patience` seconds and its tracker has given it up.
     """
 
     def __init__(
@@ -52,11 +53,20 @@ class Counter:
         self.at_bottom = one_of("anchor", anchor, get_args(Anchor)) == "bottom"
         self._patience = positive_number("patience", patience)
         self._checked_names: tuple[str, ...] = ()
+        self._totals = {place.name: zero_totals(place) for place in self.places}
         self.state = CounterState(Clock(longest_step=LONGEST_STEP * self._patience))
 
     @property
+    def totals(self) -> dict[str, Ways]:
+        """A copy of all that this counter has counted: {place: {way: {class: number}}}.
+
+        A zone's way is "enter", and a line's are "forward" and "backward". Every place is there from the start.
+        """
+        return copy_totals(self._totals)
+
+    @property
     def occupancy(self) -> dict[str, dict[str, int]]:
-        """How many of each class are in each zone now."""
+        """How many objects are in each zone now: {zone: {class: number}}."""
         counts: dict[str, dict[str, int]] = {zone.name: {} for zone in self.zones}
         for followed in self.state.objects.values():
             for name, visit in followed.visits.items():
@@ -64,7 +74,7 @@ class Counter:
         return counts
 
     def update(self, tracked: Detections, frame_size: Size, time: float) -> list[Event]:
-        """Say what happened up to this frame, whose size is (height, width). `time` is seconds on a monotonic clock."""
+        """Return the events up to this frame, whose size is (height, width). `time` is seconds on a monotonic clock."""
         if tracked.track_ids is None:
             raise OptionError("Counting needs track ids. Pass what Tracker.update returns.")
         self._require_classes(tracked)
@@ -93,10 +103,12 @@ class Counter:
                 events += self._admit(Followed(track_id, class_id, label, pixels, Body.of(box), clock.now))
         if after_gap:
             events = [replace(event, uncertain=True) for event in events]
+        for event in events:
+            add_to_totals(self._totals, event)
         return [*events, *self._let_missing_go(tracked.hidden_ids)]
 
     def finish(self, time: float) -> list[Event]:
-        """Let everything leave, and forget it. Call it when a recording ends, or when the tracker is reset."""
+        """Let every object leave, and keep the totals. Call this when a recording ends or the tracker is reset."""
         events = []
         for followed in self.state.objects.values():
             end = followed.seen if followed.missing else self.state.clock.peek(time)
@@ -117,16 +129,22 @@ class Counter:
             events += [followed.leave(zone, followed.seen, uncertain=True) for zone in ended]
         return events
 
-    def draw(self, image: Image, totals: Mapping[str, str] | None = None) -> None:
-        """Draw each place on the picture itself, with its text from `totals`. A line's arrow points forward."""
+    def draw(self, image: Image, totals: Mapping[str, str] | None = None) -> Image:
+        """Draw each place on the picture itself, and return the picture. A line's arrow points forward.
+
+        A place is captioned with its name and what it has counted, unless `totals` gives other texts by place.
+        """
+        texts = captions(self._totals) if totals is None else totals
         canvas = Canvas(image, in_place=True)
         last_pixel = np.subtract(image.shape[1::-1], 1)
         for number, place in enumerate(self.places, 1):
-            caption = ": ".join(filter(None, [legible(place.name, number), (totals or {}).get(place.name)]))
+            caption = ": ".join(filter(None, [legible(place.name, number), texts.get(place.name)]))
             draw = canvas.zone if isinstance(place, Zone) else canvas.gate
             draw(np.rint(np.multiply(place.points, last_pixel)).astype(np.int64), caption)
+        return image
 
     def _require_classes(self, tracked: Detections) -> None:
+        """Raise if a place counts a class that these detections can never have."""
         names = tracked.names
         if not names and len(tracked):  # their labels are their class ids
             for place in self.places:
@@ -145,6 +163,7 @@ class Counter:
         return [newcomer.enter(zone.name, newcomer.seen) for zone in zones]
 
     def _let_missing_go(self, hidden_ids: frozenset[int]) -> Iterator[Event]:
+        """Forget the objects that have been missing too long. They leave the zones that they were in."""
         for followed in list(self.state.objects.values()):
             if followed.missing > self._patience and followed.track_id not in hidden_ids:
                 del self.state.objects[followed.track_id]

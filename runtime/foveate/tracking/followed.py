@@ -22,7 +22,7 @@ class Visit(NamedTuple):
 
 @dataclass
 class Followed:
-    """An object. Nothing happens to it until its point is past a line or an edge by more than its box wobbles."""
+    """An object that a counter follows. It must pass a line or an edge by more than its box wobbles to be counted."""
 
     track_id: int
     class_id: int
@@ -37,29 +37,26 @@ class Followed:
     straddled: dict[str, bool] = field(default_factory=dict)
 
     def move(self, box: Box, now: float, zones: Sequence[Zone], lines: Sequence[Line], at_bottom: bool) -> list[Event]:
-        """Take it from its last sight to this one, and say what that does."""
+        """Move the object from where it was last seen to this box, and return the events on the way."""
         start = self.body.point(at_bottom)
         self.body.see(box, now - self.seen)
         end = self.body.point(at_bottom)
-        wobble = self.body.wobble(end)
+        self.seen = now
+        self.missing = 0
+        self.went_in_gap = False
         near = [zone for zone in zones if self._may_enter_or_leave(zone, start, end)]
+        if not (near or self.straddled or [line for line in lines if line.separates(start, end)]):
+            return []  # as for nearly every object in nearly every frame
 
+        wobble = self.body.wobble(end)
         # No wobble takes it inside from well outside, and at a slow frame rate this may be its only sight there.
         depths = {
             zone: (_BRISK * wobble[0], _BRISK * wobble[1]) if zone.region.is_clear_of_edges(start, wobble) else wobble
             for zone in near
             if zone.counts(self.label)
         }
-
-        events: list[Event] = []
-        before = start
-        for after in _waypoints(start, end, near):
-            events += self._step(before, after, wobble, now, near, lines, depths)
-            before = after
-        self.seen = now
-        self.missing = 0
-        self.went_in_gap = False
-        return events
+        steps = pairwise(_waypoints(start, end, near))
+        return [event for before, after in steps for event in self._step(before, after, wobble, near, lines, depths)]
 
     def enter(self, zone: str, time: float) -> Event:
         self.visits[zone] = Visit(self.class_id, self.label, time)
@@ -81,12 +78,11 @@ class Followed:
         before: Point,
         after: Point,
         wobble: Point,
-        time: float,
         zones: Sequence[Zone],
         lines: Sequence[Line],
         depths: Mapping[Zone, Point],
     ) -> Iterator[Event]:
-        """Give the events of one straight step. `depths` says how far inside it must be to enter each zone."""
+        """Yield the events of one straight step. `depths` says how far inside it must be to enter each zone."""
         entered = [
             zone
             for zone, depth in depths.items()
@@ -96,23 +92,22 @@ class Followed:
             is_outside = zone.name in self.visits and not zone.region.holds(after)
             # Entering one zone ends a visit to its neighbour at once, so that nothing is in both.
             if is_outside and (entered or zone.region.is_clear_of_edges(after, wobble)):
-                yield self.leave(zone.name, time)
+                yield self.leave(zone.name, self.seen)
         for line in lines:
             if (direction := self._crossing(line, before, after, wobble)) and line.counts(self.label):
                 yield self._event("cross", line.name, direction)
         for zone in entered:
-            yield self.enter(zone.name, time)
+            yield self.enter(zone.name, self.seen)
 
     def _crossing(self, line: Line, before: Point, after: Point, wobble: Point) -> Direction | None:
-        """Note a step, and give the direction if it completes a crossing."""
-        is_right = line.has_on_right(after)
-        if is_right != line.has_on_right(before):
+        """Note a step, and return the direction if it completes a crossing."""
+        if line.separates(before, after):
             if line.name in self.straddled:  # it has gone back
                 del self.straddled[line.name]
             else:
                 self.straddled[line.name] = line.crossing(before, after) is not None
         if line.name in self.straddled and line.is_clear(after, wobble) and self.straddled.pop(line.name):
-            return "forward" if is_right else "backward"
+            return "forward" if line.has_on_right(after) else "backward"
         return None
 
     def _event(self, kind: Literal["enter", "cross"], place: str, direction: Direction | None = None) -> Event:
@@ -122,11 +117,11 @@ class Followed:
 def _waypoints(start: Point, end: Point, zones: Sequence[Zone]) -> list[Point]:
     """List where to look at an object on its way: a fast one can pass right through a zone between two frames.
 
-    The zones' edges cut the way into pieces. These are the middle of each piece, and the end.
+    The zones' edges cut the way into pieces. The points are the start, the middle of each piece, and the end.
     """
     if not zones:
-        return [end]
+        return [start, end]
     cuts = sorted({0.0, 1.0}.union(*(zone.region.cuts(start, end) for zone in zones)))
     shares = [(first + last) / 2 for first, last in pairwise(cuts)]
     middles = [(start[0] + share * (end[0] - start[0]), start[1] + share * (end[1] - start[1])) for share in shares]
-    return [*middles, end]
+    return [start, *middles, end]

@@ -84,13 +84,13 @@ class Matching:
         if self._unseen.max() > _LONG_UNSEEN:
             costs[self._behind()] = np.inf
         for wanted, limit in ((self._strong, _STRONG_LIMIT), (~self._strong, _WEAK_LIMIT)):
-            rows, columns = self._left(self._can_guess, wanted)
+            rows, columns = self._unpaired(self._can_guess, wanted)
             if len(rows) and len(columns):
                 self._pair(rows, columns, limit - costs.take(rows, 0).take(columns, 1))
 
     def by_last_place(self) -> None:
         """Find tracks where they were last seen, as OC-SORT does: they have stopped or turned."""
-        rows, columns = self._left(self._free, self._strong)
+        rows, columns = self._unpaired(self._free, self._strong)
         if len(rows) and len(columns):
             boxes = self._found.xyxy[columns]
             overlaps = np.maximum(*(box_iou(self._tracks[field][rows], boxes) for field in ("xyxy", "spot")))
@@ -101,7 +101,7 @@ class Matching:
     def by_nearness(self) -> None:
         """Give lost tracks the sure newcomers of their class nearby, since objects don't appear from nowhere."""
         is_lost = (self._tracks["id"] > 0) & (self._unseen > _LOST_AFTER) & self._can_guess & ~self._is_at_edge
-        rows, columns = self._left(is_lost, self._strong & (self._found.scores > _NEAR_SCORE))
+        rows, columns = self._unpaired(is_lost, self._strong & (self._found.scores > _NEAR_SCORE))
         if len(rows) and len(columns):
             last = self._tracks["xyxy"][rows]
             boxes = self._found.xyxy[columns]
@@ -145,7 +145,7 @@ class Matching:
         is_back[self._unseen <= _LONG_UNSEEN] = False
         return is_back
 
-    def _left(self, tracks: Bitmap, detections: Bitmap) -> tuple[Ints, Ints]:
+    def _unpaired(self, tracks: Bitmap, detections: Bitmap) -> tuple[Ints, Ints]:
         """List the rows and columns, among these, that are not yet paired."""
         return (tracks & self._free).nonzero()[0], (detections & (self.owners < 0)).nonzero()[0]
 
@@ -180,5 +180,6 @@ def _are_twins(a: Array, b: Array, same_class: Bitmap) -> Bitmap:
 
 
 def _sizes(xyxy: Array) -> Array:
+    """Return the side of a square as large as each box."""
     sizes: Array = np.sqrt((xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1))
     return sizes

@@ -29,30 +29,37 @@ def centres(xyxy: Array) -> Array:
 
 
 def start(xyxy: Array) -> Array:
+    """Return the states of (N, 4) boxes that have each been seen once."""
     state = np.zeros((len(xyxy), 5, 4))
-    state[:, 0], state[:, 2], state[:, 4] = xyxy @ _TO_CENTRED, _NOISE, _FIRST_RATE
+    state[:, 0] = xyxy @ _TO_CENTRED
+    state[:, 2] = _NOISE
+    state[:, 4] = _FIRST_RATE
     return state
 
 
 def predict(state: Array, seconds: Array) -> Array:
-    """Each box after its own (N,) seconds.
+    """Return each box's state after its own (N,) seconds.
 
-    One that grows both ways is coming closer. At a steady speed in the world, it speeds up in the picture by as much
+    A box that grows both ways is coming closer. At a steady speed in the world, it speeds up in the picture by as much
     as perspective says; but growth is hard to measure, so less is known of where it will be.
     """
-    value, rate, variance, shared, rate_variance = state.swapaxes(0, 1)
-    step, growths = seconds[:, None], rate[:, 2:] / np.maximum(value[:, 2:], _TINY)
-    growth = np.maximum(np.minimum(growths[:, :1], growths[:, 1:]), 0)
+    # Numpy is much quicker on arrays that are contiguous and of one shape, so all of these are made (N, 4).
+    value, rate, variance, shared, rate_variance = state.swapaxes(0, 1).copy()
+    step = seconds.repeat(4).reshape(-1, 4)
+    growths = rate / np.maximum(value, _TINY)
+    growth = np.maximum(np.minimum(growths[:, 2], growths[:, 3]), 0).repeat(4).reshape(-1, 4)
     zoom = 1 / np.maximum(1 - growth * step, 1 / _MOST_ZOOM)
-    drift, spread = (_DRIFT + _DRIFT_BY_GROWTH * (growth * growth)) * step, rate_variance * step
-    variance = variance + step * (2 * shared + spread + drift * (step / 3))
+    drift = (_DRIFT + _DRIFT_BY_GROWTH * (growth * growth)) * step
+    spread = rate_variance * step
+    variance += step * (2 * shared + spread + drift * (step / 3))
     shared = shared + spread + drift * (step / 2)
-    value, rate = value + rate * (step * zoom), rate * (zoom * zoom)
+    value += rate * (step * zoom)
+    rate *= zoom * zoom
     return np.array([value, rate, variance, shared, rate_variance + drift]).swapaxes(0, 1)
 
 
 def surprise(state: Array, xyxy: Array) -> Array:
-    """How ill each of M boxes fits each of N predictions, as a negative log likelihood: (N, M).
+    """Return how badly each of M boxes fits each of N predictions, as a negative log likelihood: (N, M).
 
     Unlike IoU it ranks boxes that don't overlap, and it looks further for an object that has been unseen for longer.
     """
@@ -69,24 +76,26 @@ def surprise(state: Array, xyxy: Array) -> Array:
 
 
 def correct(state: Array, xyxy: Array) -> Array:
-    """Predictions, having each seen its box. A side that is far off is believed less."""
-    value, rate, variance, shared, rate_variance = state.swapaxes(0, 1)
+    """Return the predicted states, each corrected by its box. A side that is far off is believed less."""
+    value, rate, variance, shared, rate_variance = state.swapaxes(0, 1).copy()
     error = xyxy @ _TO_CENTRED - value
     noise = _NOISE * (1 + error * error / (_OUTLIER * (variance + _NOISE) * _squared_sides(state)))
     total = variance + noise
-    gain, rate_gain = variance / total, shared / total
-    value, rate = value + gain * error, rate + rate_gain * error
+    gain = variance / total
+    rate_gain = shared / total
+    value += gain * error
+    rate += rate_gain * error
     return np.array([value, rate, gain * noise, rate_gain * noise, rate_variance - rate_gain * shared]).swapaxes(0, 1)
 
 
 def doubt(state: Array) -> Array:
-    """How far each centre is likely to be off, in its box's own size: (N,)."""
+    """Return how far each centre is likely to be off, in its box's own size: (N,)."""
     spread: Array = np.sqrt(state[:, 2, :2].max(axis=1))
     return spread
 
 
 def scaled(state: Array, factors: Array) -> Array:
-    """The same motion in a frame whose x, y, x, y are multiplied by (4,) factors."""
+    """Return the same motion in a frame whose x, y, x, y are multiplied by (4,) factors."""
     state = state.copy()
     state[:, :2] *= factors
     return state

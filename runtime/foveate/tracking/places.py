@@ -37,17 +37,17 @@ class Region:
         self._edges = [(start, end) if start[1] < end[1] else (end, start) for start, end in edges]
         xs, ys = zip(*self.points, strict=True)
         self._bounds = min(xs), min(ys), max(xs), max(ys)
-        self._half_width = area / sum(math.dist(*edge) for edge in edges)  # as that is for a narrow strip
+        self._half_width = area / sum(math.dist(*edge) for edge in edges)  # exact for a long, narrow strip
 
     def is_near(self, before: Point, after: Point) -> bool:
-        """Tell quickly whether a step could touch it."""
+        """Tell quickly whether a step could touch the polygon."""
         left, top, right, bottom = self._bounds
         (x1, y1), (x2, y2) = before, after
         beside = (x1 < left and x2 < left) or (x1 > right and x2 > right)
         return not (beside or (y1 < top and y2 < top) or (y1 > bottom and y2 > bottom))
 
     def cuts(self, before: Point, after: Point) -> list[float]:
-        """List where a step crosses its edges, as shares of the way."""
+        """List where a step crosses the polygon's edges, as shares of the way."""
         turns = [(_turn(*edge, before), _turn(*edge, after)) for edge in self._edges if _cut(*edge, before, after)]
         return [first / (first - last) for first, last in turns]
 
@@ -61,6 +61,7 @@ class Region:
         return self.holds(point) and self.is_clear_of_edges(point, (min(wobble[0], most), min(wobble[1], most)))
 
     def holds(self, point: Point) -> bool:
+        """Tell whether a point is inside: a ray from it then meets an odd number of edges."""
         inside = False
         for upper, lower in self._edges:
             if upper[1] <= point[1] < lower[1] and _turn(upper, lower, point) > 0:
@@ -86,7 +87,7 @@ class Place:
         return self.classes is None or label in self.classes
 
     def require_classes(self, names: Sequence[str]) -> None:
-        """Raise if it counts a class that is not among a model's names, and so would stay at zero."""
+        """Raise if the place counts a class that is not among a model's names, and so would stay at zero."""
         for label in self.classes or ():
             if label not in names:
                 hint = class_hint(label, names)
@@ -121,6 +122,10 @@ class Line(Place):
     def has_on_right(self, point: Point) -> bool:
         return _turn(self.start, self.end, point) > 0
 
+    def separates(self, before: Point, after: Point) -> bool:
+        """Tell whether two points are on different sides of the line, if it went on for ever."""
+        return (_turn(self.start, self.end, before) > 0) != (_turn(self.start, self.end, after) > 0)
+
     def is_clear(self, point: Point, wobble: Point) -> bool:
         """Tell whether the ellipse round a point whose half-axes are `wobble` lies wholly on one side."""
         reach = math.hypot((self.end[1] - self.start[1]) * wobble[0], (self.end[0] - self.start[0]) * wobble[1])
@@ -128,16 +133,14 @@ class Line(Place):
 
     def crossing(self, before: Point, after: Point) -> Direction | None:
         """Say which way a step passes between the line's ends, if it does."""
-        is_right = self.has_on_right(after)
-        if is_right == self.has_on_right(before):
+        passes_beside = _turn(before, after, self.start) * _turn(before, after, self.end) > 0
+        if passes_beside or not self.separates(before, after):
             return None
-        if _turn(before, after, self.start) * _turn(before, after, self.end) > 0:
-            return None
-        return "forward" if is_right else "backward"
+        return "forward" if self.has_on_right(after) else "backward"
 
 
 def ignoring(detections: Detections, regions: Iterable[Points | Region], frame_size: Size) -> Detections:
-    """Those whose centre is in none of the polygons."""
+    """Return the detections whose centre is in none of the polygons."""
     height, width = checked_size(frame_size)
     ignored = as_regions(regions)
     if not ignored:
@@ -154,10 +157,16 @@ def as_regions(regions: Iterable[Points | Region]) -> list[Region]:
 
 def inside_frame(x: float, y: float) -> Point:
     """Move a point just inside the frame, so that a box that the frame cuts off is in a zone that reaches as far."""
-    return min(max(x, _INSET), 1 - _INSET), min(max(y, _INSET), 1 - _INSET)
+    return clamp(x, _INSET, 1 - _INSET), clamp(y, _INSET, 1 - _INSET)
+
+
+def clamp(value: float, least: float, most: float) -> float:
+    """Keep a value within bounds. This runs several times for each object, and `min` with `max` is much slower."""
+    return least if value < least else most if value > most else value
 
 
 def _checked_points(points: Points, what: str) -> list[Point]:
+    """Return points as pairs of floats, or raise an error that starts with `what`."""
     try:
         pairs = [(float(x), float(y)) for x, y in points]
     except (TypeError, ValueError) as error:
@@ -172,18 +181,20 @@ def _checked_points(points: Points, what: str) -> list[Point]:
 
 
 def _turn(start: Point, end: Point, point: Point) -> float:
-    """Twice the triangle's area: positive if, on the screen, the point is to the right of the way from start to end."""
+    """Return twice the triangle's area. It is positive if, on the screen, the point is right of the way to `end`."""
     return (end[0] - start[0]) * (point[1] - start[1]) - (end[1] - start[1]) * (point[0] - start[0])
 
 
 def _cut(a: Point, b: Point, c: Point, d: Point) -> bool:
-    """Whether the segments ab and cd cross. Touching is not crossing."""
+    """Tell whether the segments ab and cd cross. Touching is not crossing."""
     return _turn(a, b, c) * _turn(a, b, d) < 0 and _turn(c, d, a) * _turn(c, d, b) < 0
 
 
 def _touches(point: Point, wobble: Point, start: Point, end: Point) -> bool:
     """Tell whether a segment meets the ellipse round a point. It is scaled so that the ellipse is a unit circle."""
-    x, y = (point[0] - start[0]) / wobble[0], (point[1] - start[1]) / wobble[1]
-    run, rise = (end[0] - start[0]) / wobble[0], (end[1] - start[1]) / wobble[1]
-    along = min(max((x * run + y * rise) / (run * run + rise * rise), 0), 1)
+    x = (point[0] - start[0]) / wobble[0]
+    y = (point[1] - start[1]) / wobble[1]
+    run = (end[0] - start[0]) / wobble[0]
+    rise = (end[1] - start[1]) / wobble[1]
+    along = clamp((x * run + y * rise) / (run * run + rise * rise), 0, 1)
     return math.hypot(x - along * run, y - along * rise) < 1

@@ -22,7 +22,7 @@ _AT_REST = 5.0  # seconds of stillness, after which an object is not worth savin
 
 
 def weak_thresholds(options: Options) -> Overrides:
-    """The keywords that make a model with these options report weak detections too. See `Tracker`."""
+    """Return the keywords that make a model with these options report weak detections too. See `Tracker`."""
     class_conf = {class_id: min(conf, WEAKEST) for class_id, conf in options.class_conf}
     return {"conf": min(options.conf, WEAKEST), "class_conf": class_conf}
 
@@ -68,7 +68,7 @@ class Tracker:
 
     @classmethod
     def for_options(cls, options: Options, fps: float = USUAL_FPS) -> "Tracker":
-        """Make one that starts tracks on the detections that a model with these options would report."""
+        """Make a tracker that starts tracks on the detections that a model with these options would report."""
         return cls(fps, conf=options.conf, class_conf=dict(options.class_conf))
 
     def reset(self) -> None:
@@ -87,7 +87,7 @@ class Tracker:
         """
         if not isinstance(detections, Detections):
             raise OptionError(f"Tracking needs a detector's Detections, not {type(detections).__name__}.")
-        found = _sound(detections)
+        found = _valid(detections)
         is_first = self._clock.now < 0
         step = self._clock.tick(time)
         watched = min(step, self._clock.longest_step)
@@ -99,23 +99,25 @@ class Tracker:
         self._tracks["missing"] += watched
         self._continue(matching, found, thresholds, watched)
         self._start(matching, found, watched, is_first)
-        tracked = self._proven(found, matching.owners)
+        shown, rows = self._name_proven(matching.owners)
+        ids = self._tracks["id"][rows]
+        class_ids = self._tracks["class_id"][rows]
         self._end_missing()
-        tracked.hidden_ids = frozenset(self._tracks["id"][tracks.are_hidden(self._tracks, self._patience)].tolist())
-        return tracked
+        hidden_ids = frozenset(self._tracks["id"][tracks.are_hidden(self._tracks, self._patience)].tolist())
+        return found[shown].replace(track_ids=ids, class_ids=class_ids, hidden_ids=hidden_ids)
 
     @property
     def is_at_rest(self) -> bool:
-        """Whether all that it follows has stood still for a while."""
+        """Whether every track has stood still for a while."""
         return bool((self._tracks["still"] >= _AT_REST).all())
 
     @property
     def is_in_doubt(self) -> bool:
-        """Whether it is waiting to see if something new is real, or if something missing has gone."""
+        """Whether the tracker is waiting to see if something new is real, or if something missing has gone."""
         return bool(((self._tracks["id"] == 0) | (self._tracks["missing"] > 0)).any())
 
     def state(self) -> TrackerState:
-        """Copy what it remembers, for `resume`."""
+        """Copy what the tracker remembers, for `resume`."""
         labels = [class_name(self._names, class_id) for class_id in self._tracks["class_id"].tolist()]
         columns = {name: self._tracks[name].round(6).tolist() for name in tracks.TRACK.names or ()}
         return TrackerState(replace(self._clock), self._frame_size, labels, columns)
@@ -155,12 +157,14 @@ class Tracker:
         self._frame_size = size
 
     def _thresholds(self, found: Detections) -> Array:
+        """Return the score above which each detection is strong."""
         thresholds = np.full(len(found), self._conf, found.scores.dtype)
         for class_id, conf in self._class_conf.items():
             thresholds[found.class_ids == class_id] = conf
         return thresholds
 
     def _match(self, found: Detections, strong: Array, after_gap: bool) -> Matching:
+        """Pair tracks with detections, the surest way first."""
         matching = Matching(self._tracks, found, strong, self._clock.now)
         if len(found) and len(self._tracks):
             if self._frame_size:
@@ -201,18 +205,15 @@ class Tracker:
         matching.owners[columns] = len(self._tracks) + np.arange(len(new))
         self._tracks = np.concatenate([self._tracks, new])
 
-    def _proven(self, found: Detections, owners: Ints) -> Detections:
-        """Give ids to the tracks that have earned them, and return the detections of all that are proven."""
+    def _name_proven(self, owners: Ints) -> tuple[Ints, Ints]:
+        """Give ids to the tracks that have earned them. Return the proven tracks' detections and rows."""
         is_proven = self._tracks["proof"] >= tracks.PROVEN
         for row in (is_proven & (self._tracks["id"] == 0)).nonzero()[0].tolist():
             self.last_id += 1
             self._tracks["id"][row] = self.last_id
         owned = (owners >= 0).nonzero()[0]
         shown = owned[is_proven[owners[owned]]]
-        tracked = found[shown]
-        tracked.track_ids = self._tracks["id"][owners[shown]]
-        tracked.class_ids = self._tracks["class_id"][owners[shown]]
-        return tracked
+        return shown, owners[shown]
 
     def _end_missing(self) -> None:
         """Forget the tracks that have been missing too long. One that never had an id gets no second chance."""
@@ -222,9 +223,10 @@ class Tracker:
             self._tracks = self._tracks[is_alive]
 
 
-def _sound(found: Detections) -> Detections:
+def _valid(found: Detections) -> Detections:
     """Keep the detections with a finite score and a box of some size."""
     with np.errstate(invalid="ignore"):
-        shorter, longer = np.sort(found.xyxy[:, 2:] - found.xyxy[:, :2]).T
-        sound = (shorter > 0) & np.isfinite(longer + found.scores)
-    return found if sound.all() else found[sound]
+        widths = found.xyxy[:, 2] - found.xyxy[:, 0]
+        heights = found.xyxy[:, 3] - found.xyxy[:, 1]
+        is_valid = (np.minimum(widths, heights) > 0) & np.isfinite(np.maximum(widths, heights) + found.scores)
+    return found if is_valid.all() else found[is_valid]

@@ -56,7 +56,7 @@ def begin(found: Detections, now: float, step: float) -> Array:
 
 
 def patience_of(tracks: Array, patience: float) -> Array:
-    """Say for how many seconds each track may be missing.
+    """Return for how many seconds each track may be missing.
 
     Whatever leaves is seen to move first, so one that vanishes from where it has long stood is likely hidden.
     """
@@ -106,18 +106,21 @@ def note_stillness(tracks: Array, step: float, strong: Bitmap) -> None:
 
     Only strong detections earn a track more patience. Weak ones only show that it has settled.
     """
-    boxes = tracks["xyxy"]
-    spots = tracks["spot"]
-    shared = np.maximum(np.minimum(boxes[:, 2:], spots[:, 2:]) - np.maximum(boxes[:, :2], spots[:, :2]), 0)
-    smaller = np.minimum(boxes[:, 2:] - boxes[:, :2], spots[:, 2:] - spots[:, :2])
-    stands = shared[:, 0] * shared[:, 1] > _SAME_SPOT * smaller[:, 0] * smaller[:, 1]
-    counts = strong | (tracks["still"] < SETTLED)
-    tracks["still"] = (tracks["still"] + step * counts) * stands
-    tracks["heading"] = np.where(stands[:, None], tracks["heading"], motion.centres(boxes - spots))
-    tracks["spot"] = np.where(stands[:, None], spots, boxes)
+    # Each coordinate becomes a contiguous row, on which numpy is much quicker.
+    boxes = tracks["xyxy"].T.copy()
+    spots = tracks["spot"].T.copy()
+    shared = np.maximum(np.minimum(boxes[2:], spots[2:]) - np.maximum(boxes[:2], spots[:2]), 0)
+    smaller = np.minimum(boxes[2:] - boxes[:2], spots[2:] - spots[:2])
+    stands = shared[0] * shared[1] > _SAME_SPOT * smaller[0] * smaller[1]
+    earns = strong | (tracks["still"] < SETTLED)
+    tracks["still"] = np.where(stands, tracks["still"] + step * earns, 0)
+    moves = boxes - spots
+    tracks["heading"] = np.where(stands, tracks["heading"].T, (moves[:2] + moves[2:]) / 2).T
+    tracks["spot"] = np.where(stands, spots, boxes).T
 
 
 def _proof(scores: Array, strong: Bitmap, step: float) -> Array:
+    """Return what each detection adds to its track's proof."""
     weight = min(max(2 * step / _SLOW_STEP, 1), 2) if step < _TOO_SLOW_STEP else 1
     proof: Array = np.maximum(weight * scores * scores, _LEAST_PROOF * strong)
     return proof

@@ -1,19 +1,18 @@
 """One camera's running counts, the places that they belong to, and the time of day at which they start again."""
 
 import datetime
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from foveate.tracking import Counter, Event, Zone
+from foveate.tracking.events import Ways, add_to_totals, copy_totals, zero_totals
+from foveate.tracking.events import captions as captions
 from foveate.tracking.places import Place
 from foveate.watch.clock import is_plausible
 
-Ways: TypeAlias = dict[str, dict[str, int]]  # {"enter", "forward" or "backward": {class: number}}
 Definition: TypeAlias = dict[str, Any]  # all that decides what a place counts
 
 _DAY = 24 * 3600
-_WORDS = {"enter": "entered", "forward": "forward", "backward": "backward"}
 
 
 @dataclass
@@ -28,7 +27,10 @@ class Closed:
 
 @dataclass
 class Totals:
-    """What each place has counted since the Unix time `since`, or since it was last changed."""
+    """What each place has counted since the Unix time `since`, or since it was last changed.
+
+    These are kept apart from `Counter.totals`: they outlast the counter, and leave out what a recording added before.
+    """
 
     since: float
     counts: dict[str, Ways] = field(default_factory=dict)
@@ -50,7 +52,7 @@ class Totals:
         self.closed += closed
         self.definitions = {place.name: _definition(place, counter.at_bottom) for place in counter.places}
         before = self.counts
-        self.counts = {place.name: _zeros(place) for place in counter.places}
+        self.counts = {place.name: zero_totals(place) for place in counter.places}
         for name in kept:
             for way, by_class in before[name].items():
                 self.counts[name][way] |= by_class
@@ -58,16 +60,11 @@ class Totals:
 
     def add(self, event: Event) -> int | None:
         """Count an event, and return the new total for its place, way and class. Leaving is not counted."""
-        if event.kind == "leave":
-            return None
-        by_class = self.counts[event.place][event.direction or event.kind]
-        by_class[event.label] = by_class.get(event.label, 0) + 1
-        return by_class[event.label]
+        return add_to_totals(self.counts, event)
 
     def to_dict(self) -> dict[str, Any]:
         """Copy the live totals, as the status shows them."""
-        counts = {name: {way: it.copy() for way, it in ways.items()} for name, ways in self.counts.items()}
-        return {"since": self.since, "counts": counts}
+        return {"since": self.since, "counts": copy_totals(self.counts)}
 
     def are_due(self, reset_at: datetime.time, now: float) -> bool:
         """Tell whether the local time `reset_at` has come since they began, even if nothing was running then.
@@ -89,31 +86,18 @@ class Totals:
             return self.definitions[place.name] == _definition(place, at_bottom)
         # Version 1 of the state has only names, so totals stay with a place that could have counted them.
         ways = self.counts.get(place.name)
-        if ways is None or not ways.keys() <= _zeros(place).keys():
+        if ways is None or not ways.keys() <= zero_totals(place).keys():
             return False
         return all(place.counts(label) for by_class in ways.values() for label in by_class)
-
-
-def captions(counts: Mapping[str, Ways]) -> dict[str, str]:
-    """Word each place's totals, such as "12 forward, 3 backward"."""
-    return {
-        place: ", ".join(f"{sum(ways[way].values())} {word}" for way, word in _WORDS.items() if way in ways)
-        for place, ways in counts.items()
-    }
 
 
 def _definition(place: Place, at_bottom: bool) -> Definition:
     points = [list(point) for point in place.points]
     # The same corners are the same zone, wherever their list starts and whichever way round it goes.
     if isinstance(place, Zone):
-        points = min(way[at:] + way[:at] for way in (points, points[::-1]) for at in range(len(points)))
+        points = min(order[at:] + order[:at] for order in (points, points[::-1]) for at in range(len(points)))
     return {
         "points": points,
         "classes": place.classes and sorted(set(place.classes)),
         "anchor": "bottom" if at_bottom else "centre",
     }
-
-
-def _zeros(place: Place) -> Ways:
-    ways = ["enter"] if isinstance(place, Zone) else ["forward", "backward"]
-    return {way: dict.fromkeys(place.classes or (), 0) for way in ways}
