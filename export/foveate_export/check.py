@@ -12,14 +12,14 @@ from foveate.agreement.report import Report, Row
 from foveate.arrays import Image
 from foveate.backends.choosing import cpu_target
 from foveate.errors import ExportError
-from foveate.graph.describe import classifier_layout
 from foveate.graph.plan import TRUNK, Plan
 from foveate.graph.tune import tune
 from foveate.heads.decoded import DecodedHeads
 from foveate.ops.fitting import Fit
 from foveate.pipelines import size_of
-from foveate.pipelines.detect import detect
 from foveate.pipelines.host import HostPipeline
+from foveate.tasks import finish as detect
+from foveate.tasks.classify import classifier_layout
 from foveate_export.source import Source, leading_tensors
 
 # What two FP32 runs may differ by. Rounding alone stays far under these.

@@ -18,13 +18,7 @@ MAX_CLASSES = 100_000
 _LONGEST_NAME = 1000
 _LARGEST_STRIDE = 1024
 
-Task = Literal["detect", "segment", "classify"]
-# yolov5         (batch, cells, 5 + classes + masks): centre and size, objectness, class scores, coefficients
-# yolov8         (batch, 4 + classes + masks, cells): centre and size, class scores, coefficients
-# nms-free       (batch, rows, 6 + masks): corners, score, class id, coefficients
-# probabilities  (batch, classes), summing to 1
-# logits         (batch, classes), before a softmax
-Layout = Literal["yolov5", "yolov8", "nms-free", "probabilities", "logits"]
+Task = Layout = str
 # letterbox      the whole picture, padded with grey
 # resize-crop    the short edge goes to size / crop_fraction, then a centre crop
 # stretch        each edge goes to size / crop_fraction, then a centre crop
@@ -35,13 +29,18 @@ Rounding = Literal["nearest", "down"]
 Filter = Literal["bilinear", "bicubic"]
 Channels = Literal["rgb", "bgr", "grey"]  # grey is one plane, to which a picture is turned before it is resized
 
-OBJECT_LAYOUTS = ("yolov5", "yolov8", "nms-free")
-CLASSIFIER_LAYOUTS = ("probabilities", "logits")
-_RESIZES: dict[Task, tuple[Resize, ...]] = {
-    "detect": ("letterbox", "stretch", "short-edge"),
-    "segment": ("letterbox",),
-    "classify": ("letterbox", "resize-crop", "stretch", "crop-resize"),
-}
+
+@dataclass(frozen=True, kw_only=True)
+class TaskRules:
+    """The part of a task that the layers below `foveate.tasks` need."""
+
+    layouts: tuple[str, ...]  # the forms that its outputs can have
+    resizes: tuple[Resize, ...]  # the ways that its pictures can be fitted; the usual one comes first
+    finds_objects: bool = False
+    camera_shaped: bool = False  # whether a letterbox is padded only to the stride, and not to the full size
+
+
+TASK_RULES: dict[str, TaskRules] = {}  # by name; `foveate.tasks` fills it in while `foveate` is being imported
 
 
 @dataclass(frozen=True)
@@ -60,10 +59,10 @@ class Preprocessing:
     crop_rounding: Rounding = "nearest"  # of a crop that starts on half a pixel; transformers rounds down
 
     def __post_init__(self) -> None:
-        _require_choice("resize", self.resize, Resize)
-        _require_choice("filter", self.filter, Filter)
-        _require_choice("channels", self.channels, Channels)
-        _require_choice("crop_rounding", self.crop_rounding, Rounding)
+        _require_choice("resize", self.resize, get_args(Resize))
+        _require_choice("filter", self.filter, get_args(Filter))
+        _require_choice("channels", self.channels, get_args(Channels))
+        _require_choice("crop_rounding", self.crop_rounding, get_args(Rounding))
         _require(0 < self.crop_fraction <= 1, f"crop_fraction must be above 0 and at most 1, not {self.crop_fraction}")
         if self.channels == "grey":
             _require(len(set(self.mean)) == len(set(self.std)) == 1, "for grey, mean and std each have one value")
@@ -79,10 +78,11 @@ class Preprocessing:
 
     @property
     def antialiased(self) -> bool:
+        """Whether the resize is Pillow's, which averages over all the source pixels that a new pixel covers."""
         return self.resize in ("resize-crop", "stretch", "short-edge")
 
     def in_grey(self) -> "Preprocessing":
-        """The same steps for a network with one plane, which takes the first plane's mean and deviation."""
+        """Return the same steps for a network with one plane, which takes the first plane's mean and deviation."""
         return replace(self, channels="grey", mean=self.mean[:1], std=self.std[:1])
 
 
@@ -90,10 +90,10 @@ class Preprocessing:
 class ModelSpec:
     """All that it takes to run a network: stored as versioned JSON inside the model file."""
 
-    task: Task
+    task: str
     names: tuple[str, ...]  # by class id
     imgsz: Size  # pictures are fitted into this
-    layout: Layout
+    layout: str
     stride: int = 32  # the network takes heights and widths that are multiples of this
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     conf: float = 0.25
@@ -103,13 +103,14 @@ class ModelSpec:
     source: str = ""  # what it was exported from, for people to read
 
     def __post_init__(self) -> None:
-        _require_choice("task", self.task, Task)
-        _require_choice("layout", self.layout, Layout)
-        classifies = self.task == "classify"
-        _require(classifies == (self.layout in CLASSIFIER_LAYOUTS), f"a {self.task} model can't give {self.layout}")
-        resizes = _RESIZES[self.task]
-        _require(self.preprocessing.resize in resizes, f"a {self.task} model's resize must be {' or '.join(resizes)}")
-        _require(classifies or self.preprocessing.crop_fraction == 1, f"a {self.task} model can't crop its pictures")
+        _require_choice("task", self.task, tuple(TASK_RULES))
+        _require_choice("layout", self.layout, known_layouts())
+        rules = TASK_RULES[self.task]
+        recipe = self.preprocessing
+        _require(self.layout in rules.layouts, f"a {self.task} model can't give {self.layout}")
+        _require(recipe.resize in rules.resizes, f"a {self.task} model's resize must be {' or '.join(rules.resizes)}")
+        may_crop = "resize-crop" in rules.resizes
+        _require(may_crop or recipe.crop_fraction == 1, f"a {self.task} model can't crop its pictures")
         _require_names(self.names)
         _require(isinstance(self.imgsz, tuple | list), f"imgsz must be (height, width), not {self.imgsz!r}")
         sides = (*self.imgsz, self.stride, self.max_det)
@@ -124,17 +125,19 @@ class ModelSpec:
     @property
     def finds_objects(self) -> bool:
         """Whether the model's results are `Detections`."""
-        return self.layout in OBJECT_LAYOUTS
+        return TASK_RULES[self.task].finds_objects
 
     def with_yolov5_defaults(self) -> "ModelSpec":
-        """Those of the YOLOv5 and v9 repositories."""
+        """Return a copy with the defaults of the YOLOv5 and v9 repositories."""
         return replace(self, iou=0.45, keep_empty_masks=True)
 
     def to_json(self) -> str:
+        """Return the spec as a model file stores it."""
         return json.dumps({"version": SPEC_VERSION, **asdict(self)})
 
     @classmethod
     def from_json(cls, text: str) -> "ModelSpec":
+        """Read a stored spec, of this version or any earlier one."""
         require_small_metadata("spec", len(text))
         try:
             fields = frozen(json.loads(text))
@@ -154,29 +157,35 @@ class HeadLayout:
 
     strides: tuple[int, ...]  # one for each level
     classes: int
-    masks: int  # coefficients for each cell; 0 for a plain detector
+    masks: int  # extras for each cell, such as mask coefficients; engine files store it under this name
     dfl_bins: int = 1  # anchor-free: bins for each edge distance; with 1, the value is the distance itself
     anchors: tuple[tuple[tuple[float, ...], ...], ...] = ()  # by level, then anchor: (width, height) in pixels
     nms: bool = True
 
     @property
     def objectness(self) -> bool:
-        """Anchor-based heads give box, objectness, classes and coefficients together, in one map for each level."""
+        """Whether the heads are anchor-based, and so give box, objectness, classes and extras in one map a level."""
         return bool(self.anchors)
 
 
+def known_layouts() -> tuple[str, ...]:
+    """Return the layouts of all tasks."""
+    return tuple(dict.fromkeys(layout for rules in TASK_RULES.values() for layout in rules.layouts))
+
+
 def plain_name(name: str) -> str:
-    """Two class names mean the same if this is the same. A Mac writes "é" as two characters."""
+    """Return the form in which class names are compared. It is normalised, as a Mac writes "é" as two characters."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold() or name
 
 
 def require_small_metadata(what: str, length: int) -> None:
+    """Refuse a piece of metadata that is too long to parse safely."""
     if length > MAX_METADATA:
         raise ModelError(f"its {what} is over {MAX_METADATA >> 20} MB, the limit for a model's metadata.")
 
 
 def frozen(value: Any) -> Any:
-    """Parsed JSON with tuples for its lists, as our frozen dataclasses hold them."""
+    """Return parsed JSON with tuples for its lists, as our frozen dataclasses hold them."""
     if isinstance(value, dict):
         return {key: frozen(item) for key, item in value.items()}
     return tuple(map(frozen, value)) if isinstance(value, list) else value
@@ -195,5 +204,5 @@ def _require_names(names: tuple[str, ...]) -> None:
     _require(not re.search("[\ud800-\udfff]", "".join(names)), "a class name is not valid Unicode")
 
 
-def _require_choice(name: str, value: str, choices: object) -> None:
-    _require(value in get_args(choices), f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
+def _require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    _require(value in choices, f"{name} must be one of {', '.join(choices)}, not {value!r}")

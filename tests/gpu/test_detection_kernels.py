@@ -11,9 +11,9 @@ from foveate.cuda.job import MAX_CANDIDATES, MAX_DETECTIONS
 from foveate.ops import Fit
 from foveate.options import Options
 from foveate.pipelines.cuda import pipeline as cuda_pipeline
-from foveate.pipelines.detect import detect
-from foveate.pipelines.outputs import read_heads
+from foveate.pipelines.cuda.workspace import Workspace
 from foveate.spec import HeadLayout
+from foveate.tasks import task_of
 from gpu.support import CannedEngine, assert_equal_but_for_rounding
 from support.compare import assert_same
 
@@ -49,8 +49,9 @@ class Case:
 
     def expected(self, options):
         maps = {name: it.transpose(1, 2, 0) if it.ndim == 3 else it for name, it in self.outputs.items()}
-        heads = read_heads(self.spec, self.head, {name: it.astype(np.float32) for name, it in maps.items()}, {})
-        return detect(heads, self.fit, self.spec, options)
+        task = task_of(self.spec)
+        heads = task.read(self.spec, self.head, {name: it.astype(np.float32) for name, it in maps.items()}, {})
+        return task.finish(heads, self.fit, self.spec, options)
 
     def pipeline(self, *others):
         arrays = {name: np.stack([case.outputs[name] for case in (self, *others)]) for name in self.outputs}
@@ -108,7 +109,8 @@ def _exact_enlargement(monkeypatch):
 def in_numpy(monkeypatch, request):
     """The pictures that the pipeline finished on the host. Unless a test asks for this list, there must be none."""
     calls = []
-    monkeypatch.setattr(cuda_pipeline, "detect", lambda *arguments: calls.append(1) or detect(*arguments))
+    download = Workspace.download_outputs
+    monkeypatch.setattr(Workspace, "download_outputs", lambda *arguments: calls.append(1) or download(*arguments))
     yield calls
     assert not calls or "in_numpy" in request.function.__code__.co_varnames
 

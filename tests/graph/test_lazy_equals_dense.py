@@ -50,7 +50,7 @@ def both_ways(request, exported, untrained):
 def assert_cells_agree(heads, rows, prototypes, cells):
     centres, extents = rows[cells, :2], rows[cells, 2:4]
     np.testing.assert_allclose(heads.boxes(cells), np.hstack([centres - extents / 2, centres + extents / 2]), atol=5e-3)
-    np.testing.assert_allclose(heads.coefficients(cells), rows[cells, -prototypes.shape[2] :], atol=5e-4)
+    np.testing.assert_allclose(heads.extras(cells), rows[cells, -prototypes.shape[2] :], atol=5e-4)
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

@@ -12,34 +12,36 @@ from foveate.arrays import Floats, Image
 from foveate.heads import Heads
 from foveate.options import Options
 from foveate.pipelines import Pipeline
-from foveate.pipelines.outputs import NotFinite, read_probabilities, require_finite
 from foveate.results import Detections, Result
 from foveate.spec import ModelSpec
+from foveate.tasks.task import NotFinite, require_finite
 
 _COMPARED = 20  # of each side's best detections
 
 
 @dataclass(frozen=True)
 class Detector:
-    """What one side made of a picture."""
+    """What one side made of a picture, if its task finds objects."""
 
     heads: Heads
     finish: Callable[[Options], Result]
 
 
-Answer = Detector | Floats  # or a classifier's probabilities
+Answer = Detector | Floats  # any other task reads one array, such as a classifier's probabilities
 
 
 def answer(pipeline: Pipeline, spec: ModelSpec, image: Image, batch: int = 1) -> Answer:
-    """For the last of a batch of copies."""
+    """Return a pipeline's answer for the last of `batch` copies of a picture."""
     outputs = pipeline.infer([image] * batch)[-1]
     require_finite(*outputs.values())
-    if spec.task == "classify":
-        return read_probabilities(spec, outputs)
-    return Detector(pipeline.heads(outputs), lambda options: pipeline.run([image], options)[0])
+    heads = pipeline.heads(outputs)
+    if not spec.finds_objects:
+        return np.asarray(heads)
+    return Detector(heads, lambda options: pipeline.run([image], options)[0])
 
 
 def differences(expected: Answer, converted: Pipeline, spec: ModelSpec, image: Image, batch: int = 1) -> Differences:
+    """Return how far the converted network's answer for a picture is from the expected one."""
     try:
         with np.errstate(all="ignore"):
             return _between(expected, answer(converted, spec, image, batch), spec)
@@ -55,6 +57,7 @@ def _between(expected: Answer, actual: Answer, spec: ModelSpec) -> Differences:
     theirs, ours = (side.finish(replace(Options.of(spec), conf=conf * LEEWAY)) for side in (expected, actual))
     assert isinstance(theirs, Detections)
     assert isinstance(ours, Detections)
+    # Only the best few of each side need a partner.
     conf = max(conf, *(float(found.scores[_COMPARED:].max(initial=0)) for found in (theirs, ours)))
     finished = Agreement.of(theirs, ours, conf, by_place=True)
     return {**head_differences(expected.heads, actual.heads), "unmatched": finished.differences().get("unmatched", 0)}

@@ -12,7 +12,10 @@ _SCORE_FLOOR = 1e-5  # engines' sigmoids are only good to about 1e-7
 
 
 def score_differences(expected: Floats, actual: Floats) -> Differences:
-    """The ratio matters because on a picture with no objects every score is tiny, right or wrong."""
+    """Return the largest gap and the largest log ratio between two arrays.
+
+    The ratio matters because on a picture with no objects every score is tiny, right or wrong.
+    """
     return {
         "score": _gap(expected, actual),
         "score ratio": _gap(np.log(np.abs(expected) + _SCORE_FLOOR), np.log(np.abs(actual) + _SCORE_FLOOR)),
@@ -20,7 +23,7 @@ def score_differences(expected: Floats, actual: Floats) -> Differences:
 
 
 def head_differences(expected: Heads, actual: Heads) -> Differences:
-    """Over all raw scores, and the boxes and masks of the best candidates."""
+    """Return the differences over all raw scores, and over the boxes and extras of the best candidates."""
     pairing = pair_up(expected, actual, _CANDIDATES)
     differences = score_differences(pairing.expected_scores, pairing.actual_scores)
     if pairing.expected_scores.shape != pairing.actual_scores.shape:
@@ -28,25 +31,28 @@ def head_differences(expected: Heads, actual: Heads) -> Differences:
     # Rounding moves single scores either way. A loss of precision that matters moves the whole ranking.
     differences["score drift"] = float(np.abs(np.log(top_scores(actual) / top_scores(expected))).mean())
     differences["box px"] = _gap(expected.boxes(pairing.expected_cells), actual.boxes(pairing.actual_cells))
-    logits = _mask_logits(expected, pairing.expected_cells)
-    if logits.size:  # measured against the logits' own size, which differs from model to model
-        gap = _gap(logits, _mask_logits(actual, pairing.actual_cells))
-        differences["mask logit"] = gap / max(float(np.abs(logits).mean()), 1e-6)
+    theirs = _extras(expected, pairing.expected_cells)
+    gap = _gap(theirs, _extras(actual, pairing.actual_cells))
+    if expected.prototypes is None:  # any extras, such as keypoints, are held to the boxes' limit
+        differences["box px"] = float(np.maximum(differences["box px"], gap))
+    elif theirs.size:  # measured against the logits' own size, which differs from model to model
+        differences["mask logit"] = gap / max(float(np.abs(theirs).mean()), 1e-6)
     return differences
 
 
 def top_scores(heads: Heads) -> Floats:
-    """Best last."""
+    """Return the best scores of any cell and class, best last."""
     return np.sort(heads.scores(-np.inf)[1], axis=None)[-_CANDIDATES:] + _SCORE_FLOOR
 
 
-def _mask_logits(heads: Heads, cells: Ints) -> Floats:
+def _extras(heads: Heads, cells: Ints) -> Floats:
+    """Return the cells' extras or, where those are mask coefficients, the logits of their whole masks."""
     if heads.prototypes is None:
-        return np.empty(0, np.float32)
+        return heads.extras(cells)
     height, width = heads.prototypes.size
     [everywhere] = heads.prototypes.windows(np.array([[0, 0, width, height]]))
-    return everywhere @ heads.coefficients(cells).T
+    return everywhere @ heads.extras(cells).T
 
 
 def _gap(expected: Floats, actual: Floats) -> float:
-    return float(np.abs(expected - actual).max()) if expected.shape == actual.shape else np.inf
+    return float(np.abs(expected - actual).max(initial=0)) if expected.shape == actual.shape else np.inf

@@ -12,7 +12,7 @@ from foveate.cli.shared import parse_size
 from foveate.errors import OptionError
 from foveate.files import save
 from foveate.loading import reading_model
-from foveate.spec import Channels, Filter, Layout, Resize
+from foveate.spec import Channels, Filter, Resize, known_layouts
 
 
 @click.command()
@@ -20,7 +20,7 @@ from foveate.spec import Channels, Filter, Layout, Resize
 @click.option("-o", "--output", type=click.Path(path_type=Path), required=True, help="It may be MODEL itself.")
 @names_option(required=True)
 @click.option("--imgsz", callback=parse_size, metavar="N|WxH", help="Needed unless the file fixes it.")
-@click.option("--layout", type=click.Choice(get_args(Layout)), help="Needed where the shapes fit more than one.")
+@click.option("--layout", type=click.Choice(known_layouts()), help="Needed where the shapes fit more than one.")
 @click.option("--keep", multiple=True, metavar="OUTPUT", help="Keep only this output; may be repeated.")
 @click.option("--resize", type=click.Choice(get_args(Resize)), help="[default for a detector: letterbox]")
 @click.option("--crop-fraction", type=float, help="The share of the resized edge that is kept.  [default: 1]")
@@ -33,7 +33,7 @@ def attach(
     output: Path,
     names: tuple[str, ...],
     imgsz: Size | None,
-    layout: Layout | None,
+    layout: str | None,
     keep: tuple[str, ...],
     **recipe: Any,
 ) -> None:

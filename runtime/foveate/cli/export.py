@@ -16,6 +16,7 @@ from foveate.cli.shared import build_options, parse_size
 from foveate.engines import is_engine_file
 from foveate.errors import ExportError, OptionError
 from foveate.loading import read_plan
+from foveate.tasks import task_of
 
 
 @click.command()
@@ -65,7 +66,7 @@ def export(
             return
     plan, megabytes = read_plan(output), output.stat().st_size / 1e6
     click.echo(f"Wrote {output} ({megabytes:.1f} MB): {plan.spec.task}, {len(plan.spec.names)} classes.")
-    if plan.spec.task != "classify":
+    if task_of(plan.spec).roles:
         click.echo(f"Heads: {heads_text(plan)}.")
 
 

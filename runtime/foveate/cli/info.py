@@ -12,6 +12,7 @@ from foveate.graph.plan import Plan
 from foveate.loading import is_remote, load, read_plan, reading_model
 from foveate.options import Options
 from foveate.spec import ModelSpec, Preprocessing
+from foveate.tasks import task_of
 
 Fields = list[tuple[str, str]]
 
@@ -26,7 +27,7 @@ def info(model: str) -> None:
         show_fields([("file", model), *fields])
         return
     fields += [("preprocessing", _recipe_text(spec.preprocessing)), ("output layout", spec.layout)]
-    if spec.task != "classify":
+    if spec.finds_objects:
         iou = "no NMS" if spec.layout == "nms-free" else f"iou {spec.iou:g}"
         fields.append(("defaults", f"conf {spec.conf:g}, {iou}, max_det {spec.max_det}"))
     origin = [("file", model), ("made from", spec.source or "a PyTorch module"), ("task", spec.task)]
@@ -40,8 +41,11 @@ def _onnx_fields(path: str) -> tuple[ModelSpec, Fields]:
     fields = [
         ("input", f"{size_text(spec.imgsz)} ({shape}), {f'batch of {plan.batch}' if plan.batch else 'any batch'}")
     ]
-    fields += [("precision", "int8 (Q/DQ)")] * plan.quantised
-    return spec, fields if spec.task == "classify" else [*fields, ("heads", heads_text(plan))]
+    if plan.quantised:
+        fields.append(("precision", "int8 (Q/DQ)"))
+    if task_of(spec).roles:
+        fields.append(("heads", heads_text(plan)))
+    return spec, fields
 
 
 def _engine_fields(path: str) -> tuple[ModelSpec | None, Fields]:

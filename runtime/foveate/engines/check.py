@@ -30,16 +30,18 @@ _DETR_LIMITS = _FLOAT_LIMITS | {"score": 0.5, "score ratio": np.inf, "box px": n
 def check_engine(
     engine: Pipeline, reference: Pipeline, spec: ModelSpec, precision: str, pictures: Iterable[tuple[str, Image]]
 ) -> Report:
+    """Compare the engine with the reference on each named picture, and on a full batch of the first."""
     rows: list[Row] = []
     for name, image in pictures:
         expected = answer(reference, spec, image)
-        for count in [1] if rows or engine.batch_size == 1 else [1, engine.batch_size]:
+        try_batch = not rows and engine.batch_size > 1
+        for count in [1, engine.batch_size] if try_batch else [1]:
             found = differences(expected, engine, spec, image, count)
             rows.append(Row(name if count == 1 else f"{name} x{count}", engine.input_size(size_of(image)), found))
     return Report("the CPU" if precision == "int8" else "FP32 on the CPU", _limits(spec, precision), rows)
 
 
 def _limits(spec: ModelSpec, precision: str) -> Differences:
-    if precision == "int8" and spec.task != "classify":
+    if precision == "int8" and spec.finds_objects:
         return _INT8_LIMITS
     return _DETR_LIMITS if spec.preprocessing.resize == "short-edge" else _FLOAT_LIMITS

@@ -10,7 +10,7 @@ from foveate.evaluation.training_code import TrainingCode
 from foveate.heads import Heads
 from foveate.ops.fitting import Fit
 from foveate.ops.overlap import box_iou, ratio
-from foveate.pipelines.detect import Survivors
+from foveate.tasks.detect import Survivors
 
 
 def grid_overlaps(

@@ -21,10 +21,11 @@ from foveate.heads import Heads
 from foveate.ops.fitting import Fit
 from foveate.options import Options
 from foveate.pipelines import Pipeline, batches, size_of
-from foveate.pipelines.detect import Survivors, masks_of, survivors
 from foveate.pipelines.host import HostPipeline
 from foveate.results import Detections
 from foveate.spec import ModelSpec
+from foveate.tasks.detect import Survivors, survivors
+from foveate.tasks.segment import masks_of
 
 
 def rect_shapes(sizes: Mapping[str, Size], side: int, stride: int, batch: int) -> dict[str, Size]:

@@ -1,8 +1,9 @@
 """Giving a spec to an ONNX file that has none: from its graph where that can tell, and otherwise from its owner."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import onnx
@@ -10,17 +11,16 @@ from onnx import ModelProto
 
 from foveate.arrays import Floats, Size, size_text
 from foveate.errors import ModelError, OptionError
-from foveate.graph.describe import classifier_layout, fits, task_of
 from foveate.graph.network import Network
 from foveate.graph.parse import parse
 from foveate.graph.probe import probe
 from foveate.graph.survey import input_dimensions
-from foveate.heads.decoded import DecodedHeads
 from foveate.options import network_size
-from foveate.spec import SPEC_KEY, Layout, ModelSpec, Preprocessing, require_small_metadata
+from foveate.spec import SPEC_KEY, ModelSpec, Preprocessing, require_small_metadata
+from foveate.tasks import TASKS
+from foveate.tasks.task import Task
 
 _STRIDES = 32, 64, 128
-_IMAGENET = "--resize resize-crop --crop-fraction 0.875 --mean 0.485 0.456 0.406 --std 0.229 0.224 0.225"
 
 
 def attach_spec(
@@ -29,12 +29,13 @@ def attach_spec(
     recipe: Mapping[str, Any],
     *,
     imgsz: Size | None = None,
-    layout: Layout | None = None,
+    layout: str | None = None,
     keep: Sequence[str] = (),
     source: str = "",
 ) -> bytes:
-    """The same file with a spec. `recipe` has those fields of `Preprocessing` that were given."""
-    network, model = Network(parse(onnx_bytes)), onnx.load_model_from_string(onnx_bytes)
+    """Return the same file with a spec. `recipe` has those fields of `Preprocessing` that were given."""
+    network = Network(parse(onnx_bytes))
+    model = onnx.load_model_from_string(onnx_bytes)
     if keep:
         _keep_outputs(model, keep)
         network = Network(parse(model.SerializeToString()))
@@ -44,26 +45,12 @@ def attach_spec(
     values = list(probe(graph, (batch or 1, planes, *size)).values())
     listed = ", ".join(f"{output.name} {array.shape}" for output, array in zip(model.graph.output, values, strict=True))
     values.sort(key=np.ndim)
-    shapes, predictions = [array.shape for array in values], values[0][0]
 
-    task = task_of(shapes)
-    if task is None:
-        fix = " If some are extras, name the predictions and any prototypes with --keep." if len(shapes) > 1 else ""
-        raise ModelError(f"its outputs, {listed}, are not those of a detector, segmenter or classifier.{fix}")
-    layouts = [each for each in ([layout] if layout else get_args(Layout)) if fits(each, len(names), shapes)]
-    if task == "classify" and layouts:
-        _require_classifier(network, predictions, recipe)
-        layouts = [each for each in layouts if each == classifier_layout(predictions)]
-    if not layouts:
-        wanted = f"don't fit the {layout} layout" if layout else "fit no layout that foveate knows"
-        raise ModelError(f"with {len(names)} classes, its outputs, {listed}, {wanted}.")
-    if len(layouts) > 1:
-        raise OptionError(f"The outputs, {listed}, could mean {' or '.join(layouts)}. Choose with --layout.")
-
-    spec = ModelSpec(task, tuple(names), size, layouts[0], 1, _preprocessing(recipe, planes), source=source)
-    if task != "classify":
-        _require_decoded(spec, predictions)
-    if task != "classify" and not fixed_size and spec.preprocessing.resize == "letterbox":
+    task, layout = _meaning(values, len(names), layout, listed)
+    spec = ModelSpec(task.name, tuple(names), size, layout, 1, _preprocessing(recipe, planes), source=source)
+    last = network.producer(network.outputs[0])
+    task.check_attached(spec, values[0][0], last.op_type if last else "", recipe)
+    if task.camera_shaped and not fixed_size and spec.preprocessing.resize == "letterbox":
         spec = replace(spec, stride=_stride(graph, batch or 1, planes, size))
     if spec.layout == "yolov5":
         spec = spec.with_yolov5_defaults()
@@ -73,7 +60,31 @@ def attach_spec(
     return bytes(model.SerializeToString())
 
 
+def _meaning(values: Sequence[Floats], classes: int, wanted: str | None, listed: str) -> tuple[Task[Any], str]:
+    """Return the one task and layout that fit a graph's outputs. `listed` describes those outputs for a message."""
+    shapes = [array.shape for array in values]
+    tasks = [task for task in TASKS.values() if task.has_ranks(shapes)]
+    if not tasks:
+        *others, last = (task.noun for task in TASKS.values())
+        fix = " If some are extras, name the predictions and any prototypes with --keep." if len(shapes) > 1 else ""
+        raise ModelError(f"its outputs, {listed}, are not those of a {', '.join(others)} or {last}.{fix}")
+    meanings = [
+        (task, layout)
+        for task in tasks
+        for layout in task.possible_layouts(values[0][0])
+        if wanted in (None, layout) and task.fits(layout, classes, shapes)
+    ]
+    if not meanings:
+        verdict = f"don't fit the {wanted} layout" if wanted else "fit no layout that foveate knows"
+        raise ModelError(f"with {classes} classes, its outputs, {listed}, {verdict}.")
+    if len(meanings) > 1:
+        layouts = " or ".join(layout for _, layout in meanings)
+        raise OptionError(f"The outputs, {listed}, could mean {layouts}. Choose with --layout.")
+    return meanings[0]
+
+
 def _keep_outputs(model: ModelProto, keep: Sequence[str]) -> None:
+    """Remove all other outputs from `model`."""
     outputs = {output.name: output for output in model.graph.output}
     if unknown := [name for name in keep if name not in outputs]:
         raise OptionError(f"The file has no output {unknown[0]}. It has {', '.join(outputs)}.")
@@ -97,40 +108,11 @@ def _preprocessing(recipe: Mapping[str, Any], planes: int) -> Preprocessing:
     return given
 
 
-def _require_classifier(network: Network, values: Floats, recipe: Mapping[str, Any]) -> None:
-    last = network.producer(network.outputs[0])
-    if len(values) == 1 or (last and last.op_type == "Sigmoid"):
-        raise ModelError("it scores each output by itself, and foveate's classifiers choose one class of many.")
-    if missing := [f"--{name}" for name in ("resize", "mean", "std") if name not in recipe]:
-        raise OptionError(
-            f"A classifier needs the preprocessing that it was trained with: give {', '.join(missing)}. "
-            f"For most ImageNet models that is {_IMAGENET}"
-        )
-
-
-def _require_decoded(spec: ModelSpec, predictions: Floats) -> None:
-    """Other detectors have outputs of the same shapes, with logits for scores or boxes that aren't in pixels."""
-    heads = DecodedHeads(spec, predictions, None)
-    cells, scores = heads.scores(-np.inf)
-    if not len(cells):  # NMS is built in, and found nothing in a blank picture
-        return
-    boxes = heads.boxes(cells)
-    if spec.layout == "nms-free":
-        plausible = np.isin(predictions[:, 5], range(len(spec.names))).all() and not 0 < np.abs(boxes).max() < 2
-    else:  # there are cells all over the picture
-        plausible = (boxes[:, :2] + boxes[:, 2:]).max() / 2 > max(spec.imgsz) / 2
-    if not plausible or scores.min() < -1e-3 or scores.max() > 1 + 1e-3:
-        raise ModelError(
-            f"its output has the shape of the {spec.layout} layout, but not its values: boxes in pixels, "
-            f"and scores from 0 to 1 for {len(spec.names)} classes."
-        )
-
-
 def _stride(graph: ModelProto, batch: int, planes: int, size: Size) -> int:
-    """The least step by which the input can grow."""
+    """Return the least step by which the input can grow."""
     for stride in _STRIDES:
         try:
-            probe(graph, (batch, planes, *(-(-side // stride) * stride + stride for side in size)))
+            probe(graph, (batch, planes, *((math.ceil(side / stride) + 1) * stride for side in size)))
         except ModelError:
             continue
         return stride

@@ -2,31 +2,21 @@
 
 import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from foveate.arrays import Floats, Size
+from foveate.arrays import Size
 from foveate.errors import ModelError
-from foveate.heads.decoded import row_length
-from foveate.spec import (
-    CLASSIFIER_LAYOUTS,
-    MAX_CLASSES,
-    SPEC_KEY,
-    Layout,
-    ModelSpec,
-    Preprocessing,
-    Task,
-    require_small_metadata,
-)
-
-Shapes = Sequence[tuple[int, ...]]  # of the outputs, fewest axes first
+from foveate.spec import MAX_CLASSES, SPEC_KEY, ModelSpec, require_small_metadata
+from foveate.tasks import TASKS, task_of
+from foveate.tasks.detect import DETECT
+from foveate.tasks.task import Shapes as Shapes
+from foveate.tasks.task import Stock
 
 _EXPORT_AGAIN = "Export its checkpoint with `foveate export`."
 _ATTACH = "Describe it once: foveate attach MODEL.onnx --names NAMES.txt -o OUT.onnx"
-_YOLOV5_CROP = Preprocessing("crop-resize", mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
-_TASKS: dict[tuple[int, ...], Task] = {(2,): "classify", (3,): "detect", (3, 4): "segment"}  # by the outputs' ranks
 # One value of a list or dict as Python prints it, with any bracket on each side and the sign after it.
 _ITEM = re.compile(
     r"""(?: [\[({] \s* )?
@@ -38,6 +28,7 @@ _ITEM = re.compile(
 
 
 def stated_size(metadata: Mapping[str, str]) -> Size | None:
+    """Return the input size that a file's metadata gives, if it gives one."""
     if SPEC_KEY in metadata:
         return ModelSpec.from_json(metadata[SPEC_KEY]).imgsz
     match _literal(metadata, "imgsz"):
@@ -47,32 +38,27 @@ def stated_size(metadata: Mapping[str, str]) -> Size | None:
 
 
 def main_outputs(metadata: Mapping[str, str], shapes: Mapping[str, tuple[int, ...]]) -> list[str]:
-    """The names of the outputs to read, fewest axes first. `shapes` has them all, in the file's order.
+    """Return the names of the outputs to read, fewest axes first. `shapes` has them all, in the file's order.
 
     The YOLOv9 repository writes one prediction for each branch, all of one shape, and the main branch's comes last.
     """
     first, *others = shapes.values()
     from_a_repository = "names" in metadata and not {"task", SPEC_KEY} & metadata.keys()
     alike = len(others) in (1, 2) and set(others) == {first} and len(first) == 3
-    if from_a_repository and alike and fits("yolov8", len(_names(_literal(metadata, "names"))), [first]):
+    if from_a_repository and alike and DETECT.fits("yolov8", len(_names(metadata)), [first]):
         return list(shapes)[-1:]
     return sorted(shapes, key=lambda name: len(shapes[name]))
 
 
-def classifier_layout(values: Floats) -> Layout:
-    """From what a classifier gave for one picture."""
-    return "probabilities" if values.min() >= 0 and abs(values.sum() - 1) < 1e-3 else "logits"
-
-
 def describe(metadata: Mapping[str, str], shapes: Shapes, size: Size | None, planes: int = 3) -> ModelSpec:
-    """The spec, checked against the planes that the graph really takes and the shapes that it gives."""
+    """Return the spec, checked against the planes that the graph really takes and the shapes that it gives."""
     if SPEC_KEY not in metadata:
         spec = _stock_spec(metadata, shapes, size)
         return replace(spec, preprocessing=spec.preprocessing.in_grey()) if planes == 1 else spec
     spec = ModelSpec.from_json(metadata[SPEC_KEY])
     if spec.preprocessing.planes != planes:
         raise ModelError(f"its spec says {spec.preprocessing.channels}, but it takes {planes}-channel pictures.")
-    if task_of(shapes) != spec.task or not fits(spec.layout, len(spec.names), shapes):
+    if not task_of(spec).owns(spec.layout, len(spec.names), shapes):
         raise ModelError(
             f"its spec says {spec.task}, {len(spec.names)} classes and the {spec.layout} layout, "
             f"but its outputs have the shapes {list(shapes)}."
@@ -81,60 +67,51 @@ def describe(metadata: Mapping[str, str], shapes: Shapes, size: Size | None, pla
 
 
 def _stock_spec(metadata: Mapping[str, str], shapes: Shapes, size: Size | None) -> ModelSpec:
+    """Work out the spec of a file that the training code exported. Exactly one task and layout must fit it."""
     if "names" not in metadata:
         raise ModelError(f"it has no metadata to say what its outputs, {list(shapes)}, mean. {_ATTACH}")
     ultralytics = "task" in metadata  # the YOLOv5 and v9 repositories write only the names and the stride
-    if ultralytics and metadata["task"] not in _TASKS.values():
-        raise ModelError(f"it is a {metadata['task']} model, and foveate runs detect, segment and classify models.")
+    if ultralytics and metadata["task"] not in TASKS:
+        *others, last = TASKS
+        raise ModelError(f"it is a {metadata['task']} model, and foveate runs {', '.join(others)} and {last} models.")
     if "rtdetr" in (metadata.get("head", "") + metadata.get("description", "")).lower().replace("-", ""):
         raise ModelError("it is an RT-DETR model, which foveate does not run.")
 
-    names, task = _names(_literal(metadata, "names")), task_of(shapes)
-    possible: tuple[Layout, ...]
-    if not ultralytics:
-        possible = ("yolov5", "yolov8", "logits")
-    elif "end2end" in metadata and _literal(metadata, "end2end"):
-        possible = ("nms-free",)
-    else:
-        possible = ("yolov8", "nms-free", "probabilities")
-    layouts = [layout for layout in possible if task and fits(layout, len(names), shapes)]
-    if task is None or len(layouts) != 1:
-        verdict = f"could mean {' or '.join(layouts)}" if layouts else "fit no layout that foveate knows"
+    names = _names(metadata)
+    stock = Stock(metadata.get("task"), end_to_end=ultralytics and bool(_literal(metadata, "end2end")))
+    meanings = [
+        (task, layout)
+        for task in TASKS.values()
+        for layout in task.stock_layouts(stock)
+        if task.owns(layout, len(names), shapes)
+    ]
+    if len(meanings) != 1:
+        layouts = " or ".join(layout for _, layout in meanings)
+        verdict = f"could mean {layouts}" if meanings else "fit no layout that foveate knows"
         fix = "Export its checkpoint with `foveate export`, or say what they are with `foveate attach`."
         raise ModelError(f"with {len(names)} classes, its outputs {list(shapes)} {verdict}. {fix}")
 
-    preprocessing = Preprocessing()
-    if task == "classify":
-        preprocessing = Preprocessing("resize-crop") if ultralytics else _YOLOV5_CROP
+    [(task, layout)] = meanings
     spec = ModelSpec(
-        task,
+        task.name,
         names,
-        size or ((224, 224) if task == "classify" else (640, 640)),
-        layouts[0],
+        size or task.default_size,
+        layout,
         stride=_literal(metadata, "stride") or 32,
-        preprocessing=preprocessing,
+        preprocessing=task.stock_preprocessing(stock),
         source="an Ultralytics export" if ultralytics else "a YOLOv5 or YOLOv9 export",
     )
     return spec if ultralytics else spec.with_yolov5_defaults()
 
 
-def task_of(shapes: Shapes) -> Task | None:
-    return _TASKS.get(tuple(map(len, shapes)))
-
-
-def fits(layout: Layout, classes: int, shapes: Shapes) -> bool:
-    if (layout in CLASSIFIER_LAYOUTS) != (len(shapes[0]) == 2):
-        return False
-    if layout in CLASSIFIER_LAYOUTS:
-        return shapes[0][1] == classes
-    masks = shapes[1][1] if len(shapes) == 2 else 0
-    return shapes[0][1 if layout == "yolov8" else 2] == row_length(layout, classes) + masks
-
-
 def _literal(metadata: Mapping[str, str], key: str) -> Any:
-    """Python's parser is shown only plain values: a long sum crashes 3.10, and each value takes it a kilobyte."""
-    text, end = metadata.get(key, "None").strip(), 0
+    """Return the value of an entry that Python printed, or None if there is no such entry.
+
+    Python's parser is shown only plain values: a long sum crashes 3.10, and each value takes it a kilobyte.
+    """
+    text = metadata.get(key, "None").strip()
     require_small_metadata(f"metadata {key!r}", len(text))
+    end = 0
     for _ in range(2 * MAX_CLASSES):
         if item := _ITEM.match(text, end):
             if (end := item.end()) < len(text):
@@ -145,7 +122,9 @@ def _literal(metadata: Mapping[str, str], key: str) -> Any:
     raise ModelError(f"its metadata {key!r} has more in it than {MAX_CLASSES:,} classes, the limit.")
 
 
-def _names(names: object) -> tuple[str, ...]:
+def _names(metadata: Mapping[str, str]) -> tuple[str, ...]:
+    """Return a stock file's class names, by class id."""
+    names = _literal(metadata, "names")
     if isinstance(names, dict) and set(names) == set(range(len(names))):
         return tuple(str(names[class_id]) for class_id in range(len(names)))
     if isinstance(names, list | tuple):

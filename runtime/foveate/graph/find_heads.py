@@ -8,36 +8,37 @@ So a graph is never cut on a guess: one with any other tail fails step 3, and ru
 """
 
 import copy
-from dataclasses import dataclass
 
 import numpy as np
 
 from foveate.arrays import Floats, Size
 from foveate.graph.network import Network, is_dfl
 from foveate.graph.probe import probe
-from foveate.heads.decoded import DecodedHeads
-from foveate.heads.maps import BOXES, COEFFICIENTS, SCORES
+from foveate.heads import Heads
+from foveate.heads.decoded import extra_count
+from foveate.heads.maps import BOXES, PREDICTIONS, PROTOTYPES, SCORES
 from foveate.heads.pairing import pair_up
-from foveate.heads.raw import RawHeads
 from foveate.ops.decoding import sigmoid
 from foveate.spec import HeadLayout, ModelSpec
+from foveate.tasks import task_of
+
+_PIXEL_TOLERANCE = 1e-2
+_SCORE_TOLERANCE = 1e-5
 
 
 class Unrecognised(Exception):
     """The graph has to run whole, for the reason given."""
 
 
-@dataclass(frozen=True)
-class FoundHeads:
-    layout: HeadLayout
-    tensors: dict[str, str]  # the graph's tensor for each of our map names
-
-
-def find_heads(network: Network, spec: ModelSpec, predictions: str, masks: int, shape: tuple[int, ...]) -> FoundHeads:
+def find_heads(
+    network: Network, spec: ModelSpec, predictions: str, shape: tuple[int, ...]
+) -> tuple[HeadLayout, dict[str, str]]:
+    """Return the heads' layout, and the graph's tensor for each of our map names. `shape` is the input to try."""
     if any(node.op_type == "NonMaxSuppression" for node in network.nodes):
         raise Unrecognised("the file has NMS built in, with the thresholds that it was exported with")
     heads = _last_convolutions(network, predictions)
-    roles = [SCORES] if spec.layout == "yolov5" else [BOXES, SCORES, COEFFICIENTS][: 3 if masks else 2]
+    task = task_of(spec)
+    roles = (SCORES,) if spec.layout == "yolov5" else task.roles  # YOLOv5 has one map for everything
     values = _run_on_noise(network, heads, predictions, shape) if len(heads) >= len(roles) else {}
     if not values or any(values[name].ndim != 4 for name in heads):
         raise Unrecognised("its predictions don't come from convolutions")
@@ -56,18 +57,23 @@ def find_heads(network: Network, spec: ModelSpec, predictions: str, masks: int, 
     raw = {role: maps[name] for role, name in tensors.items()}
     strides = tuple(shape[2] // height for height, _ in levels)
     try:
-        layout = _layout(spec, strides, masks, raw, values[predictions][0])
-        agrees = _agree(DecodedHeads(spec, values[predictions][0], None), RawHeads(layout, raw, {}))
+        layout = _layout(spec, strides, raw, values[predictions][0])
+        tail = task.read(spec, None, {PREDICTIONS: values[predictions][0]}, {})
+        # Mask coefficients are passed through as they are. Other extras may be decoded to pixels.
+        tolerance = _SCORE_TOLERANCE if PROTOTYPES in task.outputs else _PIXEL_TOLERANCE
+        agrees = _agree(tail, task.read(spec, layout, raw, {}), tolerance)
     except (ValueError, IndexError):  # the shapes themselves don't fit
         agrees = False
     if not agrees:
         raise Unrecognised("it decodes its heads in a way that foveate doesn't know")
-    return FoundHeads(layout, tensors)
+    return layout, tensors
 
 
 def _last_convolutions(network: Network, predictions: str) -> list[str]:
-    """In the order that the tail joins them, which within a level is boxes, scores, coefficients."""
-    heads, seen, waiting = [], set(), [predictions]
+    """Return the heads' tensors in the order that the tail joins them, which within a level is that of the roles."""
+    heads = []
+    seen = set()
+    waiting = [predictions]
     while waiting:
         name = waiting.pop()
         node = network.producers.get(name)
@@ -82,8 +88,10 @@ def _last_convolutions(network: Network, predictions: str) -> list[str]:
 
 
 def _run_on_noise(network: Network, heads: list[str], predictions: str, shape: tuple[int, ...]) -> dict[str, Floats]:
+    """Return the predictions and the heads, from a run in which each head gives random numbers."""
     noisy = copy.copy(network)
-    noisy.nodes, noisy.producers = [], dict(network.producers)
+    noisy.nodes = []
+    noisy.producers = dict(network.producers)
     for node in network.nodes:
         if node.output[0] in heads:
             name = node.output[0]
@@ -95,25 +103,27 @@ def _run_on_noise(network: Network, heads: list[str], predictions: str, shape: t
     return probe(noisy.model([predictions, *heads]), shape)
 
 
-def _layout(spec: ModelSpec, strides: tuple[int, ...], masks: int, raw: dict[str, Floats], rows: Floats) -> HeadLayout:
+def _layout(spec: ModelSpec, strides: tuple[int, ...], raw: dict[str, Floats], rows: Floats) -> HeadLayout:
+    """Return the layout that would turn the `raw` maps into these `rows` of predictions."""
     classes = len(spec.names)
+    extras = extra_count(spec.layout, classes, rows.shape)
     if spec.layout != "yolov5":
-        return HeadLayout(strides, classes, masks, raw[f"{BOXES}0"].shape[2] // 4, nms=spec.layout != "nms-free")
+        return HeadLayout(strides, classes, extras, raw[f"{BOXES}0"].shape[2] // 4, nms=spec.layout != "nms-free")
     anchors = []
     for values in raw.values():  # a box's size is its anchor's, scaled by (2 * sigmoid)^2
-        logits = values.reshape(values.shape[0] * values.shape[1], -1, 5 + classes + masks).transpose(1, 0, 2)
+        logits = values.reshape(values.shape[0] * values.shape[1], -1, 5 + classes + extras).transpose(1, 0, 2)
         level, rows = np.split(rows, [logits[..., 0].size])
         sizes = level.reshape(logits.shape)[..., 2:4] / (2 * sigmoid(logits[..., 2:4])) ** 2
         anchors.append(tuple(map(tuple, np.median(sizes, axis=1).tolist())))
-    return HeadLayout(strides, classes, masks, anchors=tuple(anchors))
+    return HeadLayout(strides, classes, extras, anchors=tuple(anchors))
 
 
-def _agree(tail: DecodedHeads, ours: RawHeads) -> bool:
+def _agree(tail: Heads, ours: Heads, extras_tolerance: float) -> bool:
+    """Return whether our decoder gives every cell the scores, box and extras that the graph's tail gave it."""
     pairing = pair_up(tail, ours)
-    theirs, cells = pairing.expected_cells, pairing.actual_cells
     comparisons = [
-        (pairing.expected_scores, pairing.actual_scores, 1e-5),
-        (tail.boxes(theirs), ours.boxes(cells), 1e-2),
-        (tail.coefficients(theirs), ours.coefficients(cells), 1e-5),
+        (pairing.expected_scores, pairing.actual_scores, _SCORE_TOLERANCE),
+        (tail.boxes(pairing.expected_cells), ours.boxes(pairing.actual_cells), _PIXEL_TOLERANCE),
+        (tail.extras(pairing.expected_cells), ours.extras(pairing.actual_cells), extras_tolerance),
     ]
     return all(a.shape == b.shape and np.allclose(a, b, rtol=0, atol=atol) for a, b, atol in comparisons)

@@ -1,5 +1,6 @@
 """What there is to know about a model file before it is specialised for any device."""
 
+import math
 from dataclasses import dataclass
 
 from onnx import TensorProto
@@ -11,9 +12,10 @@ from foveate.graph.find_heads import Unrecognised, find_heads
 from foveate.graph.network import Network
 from foveate.graph.parse import parse
 from foveate.graph.probe import probe
-from foveate.heads.maps import PREDICTIONS, PROTOTYPES
+from foveate.heads.maps import PREDICTIONS
 from foveate.options import MAX_SIDE
 from foveate.spec import HeadLayout, ModelSpec
+from foveate.tasks import task_of
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,13 @@ class Survey:
     spec: ModelSpec
     batch: int | None  # set where the file fixes it
     size: Size | None  # likewise
-    head: HeadLayout | None  # None if the graph has to run whole
-    tensors: dict[str, str]  # the graph's tensor for each map that we read, or for the predictions
-    why_whole: str
+    tensors: dict[str, str]  # the graph's tensor for each output that we read, by our name for it
+    head: HeadLayout | None = None  # None if the graph has to run whole
+    why_whole: str = ""
 
 
 def survey(onnx_bytes: bytes, cut: bool = True) -> Survey:
+    """Parse a file, work out its spec and, if `cut`, look for the raw heads at which its graph can be cut."""
     model = parse(onnx_bytes)
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     network = Network(model)
@@ -39,23 +42,23 @@ def survey(onnx_bytes: bytes, cut: bool = True) -> Survey:
     outputs = main_outputs(metadata, {name: array.shape for name, array in values.items()})
     spec = describe(metadata, [values[name].shape for name in outputs], size, planes)
 
-    tensors, head, why_whole = dict(zip([PREDICTIONS, PROTOTYPES], outputs, strict=False)), None, ""
-    if cut and spec.task != "classify":
-        masks = values[outputs[1]].shape[1] if spec.task == "segment" else 0
-        # Where the size is free, try an oblong one: a tail that was frozen at the traced size then shows.
-        height, width = fixed_size or (-(-side // spec.stride) * spec.stride for side in spec.imgsz)
-        shape = batch or 1, planes, height, width if fixed_size else width + spec.stride
-        try:
-            found = find_heads(network, spec, outputs[0], masks, shape)
-            del tensors[PREDICTIONS]
-            tensors, head = found.tensors | tensors, found.layout
-        except Unrecognised as reason:
-            why_whole = str(reason)
-    return Survey(network, spec, batch, fixed_size, head, tensors, why_whole)
+    task = task_of(spec)
+    tensors = dict(zip(task.outputs, outputs, strict=True))
+    if not (cut and task.roles):
+        return Survey(network, spec, batch, fixed_size, tensors)
+    # Where the size is free, try an oblong one: a tail that was frozen at the traced size then shows.
+    height, width = (math.ceil(side / spec.stride) * spec.stride for side in spec.imgsz)
+    shape = batch or 1, planes, *(fixed_size or (height, width + spec.stride))
+    try:
+        head, maps = find_heads(network, spec, tensors[PREDICTIONS], shape)
+    except Unrecognised as reason:
+        return Survey(network, spec, batch, fixed_size, tensors, why_whole=str(reason))
+    del tensors[PREDICTIONS]
+    return Survey(network, spec, batch, fixed_size, maps | tensors, head)
 
 
 def input_dimensions(network: Network) -> tuple[int | None, int, Size | None]:
-    """The input's batch, planes and size. The batch and the size are None unless the file fixes them."""
+    """Return the input's batch, planes and size. The batch and the size are None unless the file fixes them."""
     types = [value.type.tensor_type for value in network.inputs]
     shapes = [[max(dimension.dim_value, 0) or None for dimension in kind.shape.dim] for kind in types]
     match shapes:

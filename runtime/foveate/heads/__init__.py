@@ -1,30 +1,37 @@
 """One picture's head outputs behind one interface, whether they are raw or decoded, lazy or dense."""
 
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from foveate.arrays import Floats, Ints
-from foveate.heads.maps import Map
+from foveate.heads.maps import FeatureMap
+
+Outputs: TypeAlias = dict[str, Floats]  # one picture's, by our names; all but the predictions are channels-last maps
 
 
 class Heads(Protocol):
-    """Cells are numbered as in the family's usual output: by level, then anchor, row and column."""
+    """What a network says of the objects in one picture.
+
+    Cells are numbered as in the family's usual output: by level, then anchor, row and column.
+    """
 
     @property
     def ranked(self) -> bool:
         """Whether the cells are only an NMS-free head's best rows, which don't say where they came from."""
 
     @property
-    def prototypes(self) -> Map | None:
-        """None for a plain detector."""
+    def prototypes(self) -> FeatureMap | None:
+        """The maps that masks are made of, if the network gives any."""
 
     def scores(self, conf: float) -> tuple[Ints, Floats]:
-        """At least every cell with a score above `conf` or NaN, in order, and their (N, classes) scores."""
+        """Return at least every cell with a score above `conf` or NaN, in order, and their (N, classes) scores."""
 
     def boxes(self, cells: Ints) -> Floats:
-        """(N, 4) xyxy in network pixels."""
+        """Return the cells' (N, 4) xyxy boxes, in network pixels."""
 
-    def coefficients(self, cells: Ints) -> Floats:
-        """(N, prototypes) mask weights."""
+    def extras(self, cells: Ints) -> Floats:
+        """Return the (N, extras) values that follow the cells' scores, such as mask coefficients."""
+
+    def coefficients(self, cells: Ints) -> Floats: ...
 
     def objectness(self, cells: Ints) -> Floats:
-        """(N,): all ones for a head that has none."""
+        """Return the cells' (N,) objectness, which is 1 for a head that has none."""

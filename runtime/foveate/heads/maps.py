@@ -5,19 +5,24 @@ from typing import Protocol
 
 from foveate.arrays import Floats, Ints, Size
 
-# The names under which a specialised network gives its maps. Those of the levels end in the level's number.
-SCORES, BOXES, COEFFICIENTS, PROTOTYPES, PREDICTIONS = "scores", "boxes", "coefficients", "prototypes", "predictions"
+# The names under which a specialised network gives its outputs.
+PREDICTIONS = "predictions"  # of a graph that runs whole
+PROTOTYPES = "prototypes"
+# The roles of raw heads. Each has a map for every level, whose name ends in the level's number.
+SCORES = "scores"
+BOXES = "boxes"
+COEFFICIENTS = "coefficients"
 
 
-class Map(Protocol):
+class FeatureMap(Protocol):
     @property
     def size(self) -> Size: ...
 
     def at(self, rows: Ints, columns: Ints) -> Floats:
-        """(N, channels) values of one or more cells."""
+        """Return the (N, channels) values of one or more cells."""
 
     def windows(self, windows: Ints) -> list[Floats]:
-        """The (height, width, channels) patch in each of (N, 4) windows: x1, y1, x2, y2, inside the map."""
+        """Return the (height, width, channels) patch in each of (N, 4) windows: x1, y1, x2, y2, inside the map."""
 
 
 @dataclass(frozen=True)

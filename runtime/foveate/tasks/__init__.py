@@ -1,24 +1,22 @@
-"""What a model is for: classifying, detecting or segmenting."""
+"""What a model is for. Each task is one file in this package, and one entry in `TASKS`."""
 
-from dataclasses import dataclass
+from typing import Any, cast
 
-from foveate.spec import ModelSpec
+from foveate.spec import TASK_RULES, ModelSpec
+from foveate.tasks.classify import CLASSIFY
+from foveate.tasks.detect import DETECT
+from foveate.tasks.segment import SEGMENT
+from foveate.tasks.task import Task
 
-
-@dataclass(frozen=True)
-class Task:
-    """All that the runtime needs to know about one kind of model."""
-
-    name: str
-    noun: str  # what a message calls such a model
-    columns: tuple[str, ...] = ()  # the fields of `Detections` that it fills in, beyond boxes, scores and classes
-
-
-TASKS = {
-    task.name: task
-    for task in (Task("classify", "classifier"), Task("detect", "detector"), Task("segment", "segmenter", ("masks",)))
-}
+# There is one table. `spec` lies below this package, so it holds the table and sees only the rules of each entry.
+TASKS = cast(dict[str, Task[Any]], TASK_RULES)
+TASKS.update({task.name: task for task in (DETECT, SEGMENT, CLASSIFY)})
 
 
-def task_of(spec: ModelSpec) -> Task:
+def task_of(spec: ModelSpec) -> Task[Any]:
+    """Return the task that a spec names."""
     return TASKS[spec.task]
+
+
+def finish(heads: Any, fit: Any, spec: ModelSpec, options: Any) -> Any:
+    return task_of(spec).finish(heads, fit, spec, options)

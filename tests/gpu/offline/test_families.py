@@ -8,7 +8,7 @@ import torch
 
 import foveate
 from foveate.graph.for_gpu import for_gpu
-from foveate.pipelines.detect import detect
+from foveate.tasks import task_of
 from gpu.offline.families import FAMILIES, quantised, transformer
 from gpu.stand_ins.torch_network import TorchNetwork
 from gpu.support import assert_close, assert_equal_but_for_rounding
@@ -82,7 +82,8 @@ def test_real_weights_on_photos(load_on_gpu, assets, coco, exported, name, head)
         parity.add(found, np.column_stack([expected.xyxy, expected.scores, expected.class_ids]), expected.masks.dense())
         # From the very same network outputs, the kernels and numpy agree far more closely.
         heads = ours.pipeline.heads(*ours.pipeline.infer([image]))
-        assert_equal_but_for_rounding(found, detect(heads, ours.pipeline.fit(image.shape[:2]), ours.spec, ours.options))
+        expected = task_of(ours.spec).finish(heads, ours.pipeline.fit(image.shape[:2]), ours.spec, ours.options)
+        assert_equal_but_for_rounding(found, expected)
     print(parity)
     assert parity.total > 200
     assert parity.share >= 0.99

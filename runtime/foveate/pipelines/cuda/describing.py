@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from foveate.arrays import Array, Size
+from foveate.arrays import Array
 from foveate.backends.engine import Tensor
 from foveate.cuda.job import MAX_LEVELS, Axis, BoxForm, Job, Level, Map
 from foveate.errors import ModelError
@@ -38,19 +38,27 @@ def normalised_levels(recipe: Preprocessing) -> Array:
     return (np.arange(256, dtype=np.float32) / 255 - mean) / std
 
 
-def describe_picture(job: Job, frame: DeviceImage, fit: Fit, recipe: Preprocessing, grid: Size | None) -> int:
-    """Everything but its address. Returns how many bytes past that the kernels start to read."""
-    source, scaled, (left, top), skipped = fit.source, fit.scaled, fit.offset, 0
+def describe_picture(job: Job, frame: DeviceImage, fit: Fit, recipe: Preprocessing, prototypes: Output | None) -> int:
+    """Fill in all about a picture but its address, and return how many bytes past that the kernels start to read."""
+    source = fit.source
+    scaled = fit.scaled
+    left, top = fit.offset
+    skipped = 0
     if recipe.resize == "crop-resize":
         side, first_row, first_column = centre_square(source)
-        source, scaled, left, top = (side, side), fit.network, 0, 0
+        source = side, side
+        scaled = fit.network
+        left = top = 0
         skipped = first_row * frame.strides[0] + first_column * frame.strides[1]
     elif recipe.antialiased:
         scaled, first_row, first_column = antialiased_layout(source, fit.network, recipe)
         left, top = -first_column, -first_row
-    on_grid = [(), ()] if grid is None else list(zip(grid[::-1], *Sampling.of(fit, grid), strict=True))
-    job.x = Axis(source[1], frame.strides[1], scaled[1], left, fit.network[1], fit.gain[0], *on_grid[0])
-    job.y = Axis(source[0], frame.strides[0], scaled[0], top, fit.network[0], fit.gain[1], *on_grid[1])
+    grid_x = grid_y = ()
+    if prototypes:
+        _, rows, columns = prototypes.tensor.shape
+        grid_x, grid_y = zip((columns, rows), *Sampling.of(fit, (rows, columns)), strict=True)
+    job.x = Axis(source[1], frame.strides[1], scaled[1], left, fit.network[1], fit.gain[0], *grid_x)
+    job.y = Axis(source[0], frame.strides[0], scaled[0], top, fit.network[0], fit.gain[1], *grid_y)
     job.channel_stride = frame.strides[2] if frame.shape[2:] > (1,) else 0
     job.bicubic = recipe.filter == "bicubic"
     job.rgb = recipe.channels == "rgb"

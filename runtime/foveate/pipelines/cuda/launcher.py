@@ -1,6 +1,7 @@
 """Putting a whole frame's work on the GPU: as one CUDA graph for the usual shapes, and call by call for rare ones."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -8,22 +9,26 @@ from functools import partial
 from foveate.backends.engine import Engine, Shape
 from foveate.cuda.compiler import Kernels
 from foveate.cuda.driver import Graph, Stream
-from foveate.cuda.job import MAX_CANDIDATES, THREADS
+from foveate.cuda.job import THREADS
 from foveate.errors import DeviceError
+from foveate.pipelines.cuda.steps import STEPS
 from foveate.pipelines.cuda.workspace import Workspace
 from foveate.spec import ModelSpec
 
 MAX_GRAPHS = 8
 _USUAL_AFTER = 3  # runs of one shape
 _CAPTURE_TRIES = 3  # another thread's CUDA calls can spoil one
-_MASK_BLOCKS = 64, 32  # for each mask, and masks at once
 
 log = logging.getLogger(__name__)
 
 
 class Launcher:
+    """Runs the resize, the engine and the task's kernels, and records a graph of them for each usual shape."""
+
     def __init__(self, engine: Engine, spec: ModelSpec, workspace: Workspace) -> None:
-        self._engine, self._workspace = engine, workspace
+        self._engine = engine
+        self._workspace = workspace
+        # A graph keeps this alive. A bound method would make a cycle, and GPU memory would wait for the collector.
         self._sequence = partial(_enqueue, engine.stream, Kernels(engine.stream.gpu), spec, workspace)
         self._graphs: dict[tuple[Shape, int], Graph] = {}  # oldest first
         self._runs: Counter[tuple[Shape, int]] = Counter()
@@ -45,6 +50,7 @@ class Launcher:
             self._engine.stream.wait()
 
     def _capture(self, shape: Shape, count: int) -> None:
+        """Record a graph for this shape and count, unless the engine can't be recorded."""
         network = self._engine.for_capture(shape, self._workspace.buffers)
         if network is None:
             self._tries_left = 0
@@ -70,17 +76,15 @@ def _enqueue(
     count: int,
     network: Callable[[], None],
 ) -> None:
+    """Put all the work for `count` pictures on the stream, without waiting for any of it."""
+
     def launch(kernel: str, threads: int, rows: int = 1) -> None:
-        kernels.launch(stream, kernel, (-(-threads // THREADS), rows, count), workspace.device_jobs)
+        kernels.launch(stream, kernel, (math.ceil(threads / THREADS), rows, count), workspace.device_jobs)
 
     workspace.upload_jobs()
     launch("resize_filtered" if spec.preprocessing.antialiased else "resize_linear", shape.height * shape.width)
     network()
-    if spec.task == "classify":
-        return
-    launch("select_candidates", workspace.jobs[0].cells)
-    launch("rank_candidates", MAX_CANDIDATES)
-    launch("suppress", THREADS)
-    if spec.task == "segment":
-        launch("draw_masks", _MASK_BLOCKS[0] * THREADS, _MASK_BLOCKS[1])
-    workspace.download_findings(count)
+    if steps := STEPS.get(spec.task):
+        for step in steps.launches(workspace.jobs[0].cells):
+            launch(*step)
+        workspace.download_findings(count)

@@ -3,28 +3,29 @@
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from foveate.arrays import Image, Size, size_text
 from foveate.backends.engine import Engine, Shape
 from foveate.cuda.job import Job
 from foveate.errors import OptionError
-from foveate.heads import Heads
+from foveate.heads import Outputs
 from foveate.heads.maps import PROTOTYPES
 from foveate.ops.fitting import PAD_GREY, Fit
 from foveate.ops.preparing import fit_for, input_range
 from foveate.options import Options, lowest_conf, thresholds
 from foveate.pipelines import Lap, batches, no_lap, size_of
 from foveate.pipelines.cuda.describing import Output, describe_heads, describe_picture
-from foveate.pipelines.cuda.downloads import download_outputs, read_findings
 from foveate.pipelines.cuda.launcher import Launcher
+from foveate.pipelines.cuda.steps import STEPS
 from foveate.pipelines.cuda.uploads import Uploader
 from foveate.pipelines.cuda.workspace import Workspace
-from foveate.pipelines.detect import detect
-from foveate.pipelines.outputs import NotFinite, Outputs, read_heads, read_probabilities
-from foveate.results import Classification, Result
+from foveate.results import Result
 from foveate.sources.device_images import DeviceImage
 from foveate.sources.images import Pixels
 from foveate.spec import HeadLayout, ModelSpec
+from foveate.tasks import task_of
+from foveate.tasks.task import NotFinite
 
 MAX_MASK_BYTES = 256 << 20  # for one picture; beyond this its masks are drawn in numpy
 _WARM_MASK_FRAMES = 4  # a warm-up makes room for boxes that cover the frame this many times
@@ -40,16 +41,23 @@ class _Prepared:
 
     fit: Fit
     job: Job
-    skipped: int
+    skipped: int  # bytes of the frame before the first that the kernels read
     outputs: Mapping[str, Output]
 
 
 class CudaPipeline:
+    """A `Pipeline` round a GPU engine. What the kernels can't finish, the task finishes on the host."""
+
     pins_frames = True
 
     def __init__(self, engine: Engine, spec: ModelSpec, head: HeadLayout | None, imgsz: Size) -> None:
-        self.engine, self._spec, self._head, self._imgsz = engine, spec, head, imgsz
-        self._gpu, self._stream = engine.stream.gpu, engine.stream
+        self.engine = engine
+        self._spec = spec
+        self._head = head
+        self._imgsz = imgsz
+        self._task = task_of(spec)
+        self._steps = STEPS.get(spec.task)
+        self._gpu = engine.stream.gpu
         fitting = [profile for profile in engine.profiles if profile.admits(Shape(profile.most.batch, *imgsz))]
         if not fitting:
             most = engine.profiles[-1].most
@@ -58,7 +66,8 @@ class CudaPipeline:
                 "Leave imgsz out, or build it again with that size."
             )
         self._general = max(fitting, key=lambda profile: profile.most)  # by batch, then by size
-        self.least_batch, self.batch_size = self._general.least.batch, self._general.most.batch
+        self.least_batch = self._general.least.batch
+        self.batch_size = self._general.most.batch
         self._turn = threading.Lock()  # one run at a time
         self._prepared: dict[object, _Prepared] = {}
         _, largest = input_range(spec, imgsz)
@@ -69,7 +78,7 @@ class CudaPipeline:
             self._launcher = Launcher(engine, spec, self._workspace)
 
     def fit(self, frame_size: Size) -> Fit:
-        """Camera-shaped, if the engine takes that."""
+        """Return where a frame of this size lies in the input, which is camera-shaped if the engine takes that."""
         tight = fit_for(self._spec, frame_size, self._imgsz)
         admitted = self._general.admits(Shape(self.batch_size, *tight.network))
         return tight if admitted else fit_for(self._spec, frame_size, self._imgsz, any_shape=False)
@@ -85,9 +94,10 @@ class CudaPipeline:
                 image.fill(PAD_GREY)
             staged = [self._uploader.stage(image) for image in images]  # all at once, so that the pools keep as many
             with self._turn:
-                for slot in range(count if self._spec.task == "segment" else 0):
-                    area = frame_size[0] * frame_size[1]
-                    self._workspace.reserve_bitmaps(slot, min(_WARM_MASK_FRAMES * area, MAX_MASK_BYTES))
+                if self._steps and "masks" in self._task.columns:
+                    room = min(_WARM_MASK_FRAMES * frame_size[0] * frame_size[1], MAX_MASK_BYTES)
+                    for slot in range(count):
+                        self._workspace.reserve_bitmaps(slot, room)
                 self._launch(staged[:count], _NOTHING, capture=True)
 
     def new_frame(self, size: Size) -> Image:
@@ -117,22 +127,29 @@ class CudaPipeline:
     def infer(self, frames: Sequence[Pixels]) -> list[Outputs]:
         with self._gpu.current(), self._turn:
             prepared = self._launch([self._uploader.stage(frame) for frame in frames], _NOTHING)
-            return [download_outputs(self._stream, picture.outputs) for picture in prepared]
+            return [self._workspace.download_outputs(picture.outputs) for picture in prepared]
 
-    def heads(self, outputs: Outputs) -> Heads:
-        return read_heads(self._spec, self._head, outputs, {})
+    def heads(self, outputs: Outputs) -> Any:
+        """Return what the task reads from one picture's outputs, which is `Heads` if it finds objects."""
+        return self._task.read(self._spec, self._head, outputs, {})
 
     def _launch(self, frames: Sequence[DeviceImage], options: Options, capture: bool = False) -> list[_Prepared]:
+        """Fill in a job for each frame, run them all, and wait."""
         workspace = self._workspace
         shape = Shape(max(len(frames), self.least_batch), *self.input_size(size_of(frames[0])))
         prepared = [self._prepare(shape, slot, frame) for slot, frame in enumerate(frames)]
         for slot, (frame, picture) in enumerate(zip(frames, prepared, strict=True)):
             workspace.jobs[slot] = picture.job
-            job, bitmaps = workspace.jobs[slot], workspace.bitmaps[slot]
-            job.pixels, job.bitmaps, job.mask_capacity = frame.address + picture.skipped, bitmaps.address, bitmaps.size
-            job.conf, job.iou, job.max_det = lowest_conf(options), options.iou, min(options.max_det, _MAX_INT)
+            job = workspace.jobs[slot]
+            job.pixels = frame.address + picture.skipped
+            job.bitmaps = workspace.bitmaps[slot].address
+            job.mask_capacity = workspace.bitmaps[slot].size
+            job.conf = lowest_conf(options)
+            job.iou = options.iou
+            job.max_det = min(options.max_det, _MAX_INT)
             job.max_nms = min(options.max_nms, _MAX_INT) if job.suppress else _MAX_INT
-            job.every_class, job.agnostic = options.every_class(self._spec), options.agnostic
+            job.every_class = options.every_class(self._spec)
+            job.agnostic = options.agnostic
         workspace.thresholds[:] = thresholds(options, len(self._spec.names))
         self._launcher.run(shape, len(frames), capture)
         return prepared
@@ -142,34 +159,35 @@ class CudaPipeline:
         if key not in self._prepared:
             if len(self._prepared) >= _MOST_REMEMBERED:
                 self._prepared.clear()
-            fit, job = self.fit(size_of(frame)), self._workspace.blank_job(shape, slot)
-            outputs, grid = self._workspace.outputs(shape, slot), None
-            if self._spec.task != "classify":
+            fit = self.fit(size_of(frame))
+            job = self._workspace.blank_job(shape, slot)
+            outputs = self._workspace.outputs(shape, slot)
+            if self._steps:
                 describe_heads(job, self._spec, self._head, outputs)
-            if PROTOTYPES in outputs:
-                _, rows, columns = outputs[PROTOTYPES].tensor.shape
-                grid = rows, columns
-            skipped = describe_picture(job, frame, fit, self._spec.preprocessing, grid)
+            skipped = describe_picture(job, frame, fit, self._spec.preprocessing, outputs.get(PROTOTYPES))
             self._prepared[key] = _Prepared(fit, job, skipped, outputs)
         return self._prepared[key]
 
     def _grow_bitmaps(self, count: int) -> bool:
-        """Make room for masks that didn't fit. Returns whether the jobs must run again."""
-        workspace, grown = self._workspace, False
+        """Make room for masks that didn't fit, and return whether the jobs must run again."""
+        grown = False
         for slot in range(count):
-            needed = workspace.findings[slot].mask_bytes
-            if workspace.bitmaps[slot].size < needed <= MAX_MASK_BYTES:
-                workspace.reserve_bitmaps(slot, min(2 * needed, MAX_MASK_BYTES))
+            needed = self._workspace.findings[slot].mask_bytes
+            if self._workspace.bitmaps[slot].size < needed <= MAX_MASK_BYTES:
+                self._workspace.reserve_bitmaps(slot, min(2 * needed, MAX_MASK_BYTES))
                 grown = True
         return grown
 
     def _result(self, slot: int, picture: _Prepared, options: Options) -> Result:
-        spec, findings, bitmaps = self._spec, self._workspace.findings[slot], self._workspace.bitmaps[slot]
-        if spec.task == "classify":
-            return Classification(read_probabilities(spec, download_outputs(self._stream, picture.outputs)), spec.names)
+        """Return what the kernels found or, where they could not do it all, what the task makes of the outputs."""
+        workspace = self._workspace
+        findings = workspace.findings[slot]
         if findings.not_finite:
             raise NotFinite
-        rare = options.merge or options.mask_recipe != "source"
-        if rare or findings.overflowed or findings.mask_bytes > bitmaps.size:
-            return detect(self.heads(download_outputs(self._stream, picture.outputs)), picture.fit, spec, options)
-        return read_findings(findings, self._workspace.download_bitmaps(slot), picture.fit.source, spec)
+        rare_options = options.merge or options.mask_recipe != "source"
+        too_much = findings.overflowed or findings.mask_bytes > workspace.bitmaps[slot].size
+        if self._steps is None or rare_options or too_much:
+            heads = self.heads(workspace.download_outputs(picture.outputs))
+            return self._task.finish(heads, picture.fit, self._spec, options)
+        pixels = workspace.download_bitmaps(slot)
+        return self._steps.read(workspace.detections(slot), pixels, picture.fit.source, self._spec)

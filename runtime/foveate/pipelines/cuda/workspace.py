@@ -5,15 +5,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from foveate.arrays import Bitmap
+from foveate.arrays import Array, Bitmap
 from foveate.backends.engine import Buffers, Engine, Shape, Tensor
-from foveate.cuda.job import MAX_CANDIDATES, MAX_DETECTIONS, Candidate, Findings, Job
+from foveate.cuda.job import MAX_CANDIDATES, MAX_DETECTIONS, Candidate, Detection, Findings, Job
 from foveate.cuda.memory import DeviceMemory, PinnedMemory, Pool, lend_as_array
+from foveate.heads import Outputs
 from foveate.heads.maps import PREDICTIONS, PROTOTYPES
 from foveate.pipelines.cuda.describing import Output, normalised_levels
 from foveate.spec import ModelSpec
+from foveate.tasks import task_of
 
-_JOB_BYTES, _FINDINGS_BYTES = ctypes.sizeof(Job), ctypes.sizeof(Findings)
+_JOB_BYTES = ctypes.sizeof(Job)
+_FINDINGS_BYTES = ctypes.sizeof(Findings)
+_DETECTION = np.dtype(Detection)
 _PINNED_RESULTS = 3  # for each slot: the one being made, and those that a caller's loop still holds
 _MOST_PINNED_MASK_BYTES = 32 << 20
 
@@ -24,7 +28,7 @@ class Workspace:
         gpu, slots, tensors = engine.stream.gpu, largest.batch, engine.outputs(largest)
         by_rank = sorted(tensors, key=lambda name: len(tensors[name].shape))
         # The engine's name for each output, by ours. A graph that runs whole may come from anywhere.
-        self._names = dict(zip(by_rank if raw_heads else (PREDICTIONS, PROTOTYPES), by_rank, strict=False))
+        self._names = dict(zip(by_rank if raw_heads else task_of(spec).outputs, by_rank, strict=False))
         self.buffers = Buffers(
             self._allocate(Tensor(largest.nchw, engine.input_dtype).nbytes),
             {name: self._allocate(tensor.nbytes) for name, tensor in tensors.items()},
@@ -89,6 +93,19 @@ class Workspace:
             self._stream.download(pixels.ctypes.data, self.bitmaps[slot].address, size)
             self._stream.wait()
         return pixels.view(bool)
+
+    def download_outputs(self, outputs: Mapping[str, Output]) -> Outputs:
+        """Return one picture's network outputs, as the host pipeline has them."""
+        arrays = {name: np.empty(output.tensor.shape, output.tensor.dtype) for name, output in outputs.items()}
+        for name, array in arrays.items():
+            self._stream.download(array.ctypes.data, outputs[name].address, array.nbytes)
+        self._stream.wait()
+        floats = {name: array.astype(np.float32, copy=False) for name, array in arrays.items()}
+        return {name: array if name == PREDICTIONS else array.transpose(1, 2, 0) for name, array in floats.items()}
+
+    def detections(self, slot: int) -> Array:
+        """Return a view of the `Detection` rows that the last run left for one picture."""
+        return np.frombuffer(self.findings[slot].detections, _DETECTION, self.findings[slot].count)
 
     def upload_jobs(self) -> None:
         self._stream.upload(self.device_jobs, self._orders.address, self._orders.size)
