@@ -56,6 +56,7 @@ class Classify(Task[Floats]):
 CLASSIFY = Classify(
     name="classify",
     noun="classifier",
+    result=Classification,
     layouts=("probabilities", "logits"),
     resizes=("letterbox", "resize-crop", "stretch", "crop-resize"),
     default_size=(224, 224),

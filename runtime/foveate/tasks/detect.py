@@ -70,6 +70,7 @@ class Detect(Task[Heads]):
 DETECT = Detect(
     name="detect",
     noun="detector",
+    result=Detections,
     layouts=("yolov5", "yolov8", "nms-free"),
     resizes=("letterbox", "stretch", "short-edge"),
     finds_objects=True,

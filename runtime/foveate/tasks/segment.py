@@ -37,6 +37,7 @@ class Segment(Detect):
 SEGMENT = Segment(
     name="segment",
     noun="segmenter",
+    result=Detections,
     layouts=DETECT.layouts,
     resizes=("letterbox",),
     finds_objects=True,

@@ -41,6 +41,7 @@ class Task(TaskRules, ABC, Generic[Reading]):
 
     name: str
     noun: str  # what a message calls such a model
+    result: type[Result]  # the class of what `finish` returns
     default_size: Size  # for a stock file that states none
     outputs: Mapping[str, int]  # our name for each of the graph's outputs, and its number of axes; fewest first
     roles: tuple[str, ...] = ()  # what each level's towers give, in the graph's order; with none, it runs whole
