@@ -12,9 +12,14 @@ _FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
 class Block(NamedTuple):
-    place: str
+    page: str
+    line: int
     language: str
     code: str
+
+    @property
+    def place(self):
+        return f"{self.page}:{self.line}"
 
 
 def text_of(page):
@@ -26,13 +31,12 @@ def prose_of(page):
 
 
 def blocks_of(page):
-    text, name = text_of(page), (ROOT / page).relative_to(ROOT)
-    return [
-        Block(f"{name}:{len(text[: it.start()].splitlines()) + 1}", it[1], dedent(it[2]))
-        for it in _FENCE.finditer(text)
-    ]
+    """Return a page's fenced blocks of code."""
+    text = text_of(page)
+    name = (ROOT / page).relative_to(ROOT).as_posix()
+    return [Block(name, text.count("\n", 0, it.start()) + 1, it[1], dedent(it[2])) for it in _FENCE.finditer(text)]
 
 
 def spans_of(text):
-    """What stands in backticks."""
+    """Return what stands in backticks."""
     return re.findall(r"`([^`]+)`", text)

@@ -1,6 +1,7 @@
-"""The manual's `sh` and `python` blocks are run, each in a folder of stand-ins, unless a table here says why not.
+"""The manual's `sh` and `python` blocks are run, each in a folder of stand-ins, unless not_run.py names them.
 
-What is not run must still compile, or parse as the real command does. A new file name goes into stand_ins.py.
+A named example must still compile, or parse as the real command does, and is then reported as skipped. Any other
+example that can't be run fails. A new file name goes into stand_ins.py.
 """
 
 import json
@@ -9,6 +10,7 @@ import shlex
 import shutil
 import subprocess
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -16,45 +18,61 @@ import pytest
 import yaml
 
 from docs import stand_ins
-from docs.pages import PAGES, blocks_of, prose_of, spans_of, text_of
+from docs.not_run import NOT_RUN, reason_to_skip
+from docs.pages import PAGES, Block, blocks_of, prose_of, spans_of, text_of
 from foveate.cli.main import main
 from support.needs import needs_torch, unavailable
 from support.serving import Server
 
-# Shell commands that are not run: they install, train, fuzz or run tests, or they belong to other software.
-OTHER_PROGRAMS = {
-    *("pip", "python", "python3", "make", "sudo", "sudoedit", "export", "cd"),
-    *("docker", "kubectl", "openssl", "sqlite3", "tritonserver"),
-}
-# A foveate command or a Python block that matches one of these is not run.
-CANT_RUN = {
-    r"\.engine\b|foveate build": "it needs a GPU",
-    r"--host|--port": "it would listen where something else may",
-    r"\w://|watch \S+ \d": "it needs a camera or another machine",
-}
-
 BLOCKS = [block for page in PAGES for block in blocks_of(page)]
+
 _ADDRESS = "http://127.0.0.1:8000"
-
-
-def examples(language):
-    return [pytest.param(block.code, id=block.place) for block in BLOCKS if block.language == language]
-
-
-def can_run(code):
-    return not any(re.search(pattern, code) for pattern in CANT_RUN)
+# An example that would listen, or reach a camera or another machine, fails before it starts.
+_REACHES_OUT = re.compile(r"--host|--port|\w://|watch \S+ \d")
+_NAME_IT = "The tests can't run this example. Name it in tests/docs/not_run.py, with the reason: {}"
 
 
 def commands_in(code):
-    """Each line's words, from its program's name on: without variables that are set for it, or its folder."""
+    """Return each shell command, without its comment, the variables that are set for it, or its program's folder."""
     bare = re.sub(r"^(\w+=\S+ )*(\.venv/bin/)?", "", code.replace("\\\n", " "), flags=re.MULTILINE)
-    return [words for line in bare.splitlines() if (words := shlex.split(line, comments=True))]
+    lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in bare.splitlines())
+    return [line for line in lines if line]
 
 
-def parse(name, *arguments):
-    command = main.get_command(click.Context(main), name)
-    assert command, f"There is no `foveate {name}`."
-    command.make_context(name, list(arguments))
+def examples_in(block):
+    """Return the examples that not_run.py can name: each command of a shell block, or a whole Python block."""
+    if block.language == "sh":
+        return commands_in(block.code)
+    return [block.code] if block.language == "python" else []
+
+
+def examples_to_run(block):
+    return [example for example in examples_in(block) if not reason_to_skip(block.page, example)]
+
+
+def blocks_to_run(language):
+    blocks = [block for block in BLOCKS if block.language == language and examples_to_run(block)]
+    return [pytest.param(block, id=block.place) for block in blocks]
+
+
+def named_examples():
+    return [
+        pytest.param(block, example, id=f"{block.place} {example.splitlines()[0][:50]}")
+        for block in BLOCKS
+        for example in examples_in(block)
+        if reason_to_skip(block.page, example)
+    ]
+
+
+def require_runnable(block):
+    """Fail if the block has an example that is not named in not_run.py, and that the tests can't or mustn't run."""
+    for example in examples_to_run(block):
+        program = example.split()[0]
+        if block.language == "sh" and program == "curl":
+            assert shlex.split(example)[-1].startswith(f"{_ADDRESS}/"), _NAME_IT.format(example)
+        else:
+            assert block.language == "python" or program == "foveate", _NAME_IT.format(example)
+            assert not _REACHES_OUT.search(example), _NAME_IT.format(example)
 
 
 @pytest.fixture(scope="module")
@@ -64,38 +82,32 @@ def files(tmp_path_factory):
 
 @pytest.fixture
 def here(files, run):
-    """`run` has moved to an empty folder."""
+    """Copy the stand-ins into the empty folder that `run` has moved to."""
     shutil.copytree(files, Path.cwd(), dirs_exist_ok=True)
 
 
 @pytest.fixture(scope="module")
 def exports():
-    """The commands that have passed. Each takes seconds, so one that stands on two pages is run once."""
+    """The export commands that have passed. Each takes seconds, so one that stands on two pages is run once."""
     return []
 
 
-@pytest.mark.parametrize("code", examples("sh"))
-def test_shell(code, here, run, exports, request):
-    subprocess.run(["bash", "-n"], input=code, text=True, check=True)
+@pytest.mark.parametrize("block", blocks_to_run("sh"))
+def test_shell(block, here, run, exports, request):
+    require_runnable(block)
+    subprocess.run(["bash", "-n"], input=block.code, text=True, check=True)
     with ExitStack() as servers:
         server = None
-        for program, *arguments in commands_in(code):
-            if program in OTHER_PROGRAMS:
-                continue
+        for program, *arguments in map(shlex.split, examples_to_run(block)):
             if program == "curl":
                 assert curl(arguments, server)["detections"]
-                continue
-            assert program == "foveate", f"Run {program} here, or add it to OTHER_PROGRAMS."
-            parse(*arguments)
-            if not can_run(" ".join([program, *arguments])) or arguments in exports:
-                continue
-            if arguments[0] == "serve":
+            elif arguments[0] == "serve":
                 server = servers.enter_context(Server(Path.cwd(), *arguments[1:]))
-            elif arguments[0] == "export":
+            elif arguments[0] != "export":
+                run(*arguments)
+            elif arguments not in exports:
                 export(arguments, run, request.getfixturevalue("untrained"))
                 exports.append(arguments)
-            else:
-                run(*arguments)
 
 
 def export(arguments, run, untrained):
@@ -109,23 +121,72 @@ def curl(arguments, server):
     if not shutil.which("curl"):
         unavailable("curl is not installed")
     *options, url = arguments
-    assert url.startswith(f"{_ADDRESS}/")
     command = ["curl", "--silent", "--fail", "--noproxy", "*", *options, url.replace(_ADDRESS, server.address)]
     return json.loads(subprocess.check_output(command))
 
 
-@pytest.mark.parametrize("code", examples("python"))
-def test_python(code, here):
-    compiled = compile(code, "the example", "exec")
-    if "foveate_export" in code:
+@pytest.mark.parametrize("block", blocks_to_run("python"))
+def test_python(block, here, request):
+    require_runnable(block)
+    if "foveate_export" in block.code:
         needs_torch()
-    if can_run(code):
-        exec(compiled, stand_ins.variables(code))
+    for package in ("supervision", "ultralytics"):
+        if re.search(rf"^(import|from) {package}", block.code, re.MULTILINE) and not find_spec(package):
+            unavailable(f"{package} is not installed")
+    for checkpoint in re.findall(r'"([\w-]+\.pt)"', block.code):
+        stand_ins.write_checkpoint(checkpoint, request.getfixturevalue("untrained"))
+        assert Path(checkpoint).exists(), "It would download."
+    exec(compile(block.code, block.place, "exec"), stand_ins.variables(block.code))
+
+
+@pytest.mark.parametrize(("block", "example"), named_examples())
+def test_named_example(block, example):
+    """Check its syntax, then skip it. FOVEATE_NO_SKIPS doesn't apply: that is for what a machine can install."""
+    if block.language == "python":
+        compile(example, block.place, "exec")
+    else:
+        subprocess.run(["bash", "-n"], input=block.code, text=True, check=True)
+        if example.startswith("foveate "):
+            _, name, *arguments = shlex.split(example)
+            command = main.get_command(click.Context(main), name)
+            assert command, f"There is no `foveate {name}`."
+            command.make_context(name, arguments)
+    pytest.skip(f"{block.place}, {example.splitlines()[0][:50]!r}: {reason_to_skip(block.page, example)}")
+
+
+def test_every_entry_of_not_run_names_an_example():
+    examples = [(block.page, example) for block in BLOCKS for example in examples_in(block)]
+    unused = [
+        (page, piece)
+        for page, pieces in NOT_RUN.items()
+        for piece in pieces
+        if not any(where == page and piece in example for where, example in examples)
+    ]
+    assert not unused
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("sh", "pip install foveate"),
+        ("sh", "foveate info seg.onnx\ndocker ps"),
+        ("sh", "foveate watch seg.onnx rtsp://cam/stream"),
+        ("sh", "foveate serve seg.onnx --port 80"),
+        ("sh", "curl http://gpu-box/"),
+        ("python", 'foveate.load("triton://gpu-box:8000/parts")'),
+    ],
+)
+def test_an_example_that_is_neither_run_nor_named_fails(language, code):
+    block = Block("docs/new.md", 1, language, code)
+    assert examples_to_run(block)
+    with pytest.raises(AssertionError, match="Name it in"):
+        require_runnable(block)
 
 
 def test_the_readme_s_config_counts_crossings(here, run):
     [command] = [it for block in blocks_of("README.md") for it in commands_in(block.code) if "count.yaml" in it]
-    assert re.search(r"street: ended, 20 frames; middle: [1-9]\d* forward, 0 backward\.", run(*command[1:]).output)
+    output = run(*shlex.split(command)[1:]).output
+    assert re.search(r"street: ended, 20 frames; middle: [1-9]\d* forward, 0 backward\.", output)
     assert '"event":"cross"' in Path("events.jsonl").read_text().replace(" ", "")
 
 
