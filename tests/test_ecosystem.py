@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import PIL.Image
 import pytest
+import supervision
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -52,6 +53,47 @@ def test_supervision_sees_the_same_objects(bundled, belt):
     np.testing.assert_array_equal(theirs[theirs.class_id == 1].confidence, found.scores[found.class_ids == 1])
     assert len(found[:0].to_supervision()) == 0
     assert found[:3].replace(track_ids=[7, 8, 9])[[2, 0]].to_supervision().tracker_id.tolist() == [9, 7]
+
+
+@pytest.mark.parametrize("part", [slice(None), slice(0)])
+def test_results_come_back_from_supervision_as_they_went(bundled, belt, part):
+    found = bundled(belt)
+    found = found.replace(track_ids=np.arange(len(found)) + 5)[part]
+    for names in (None, found.names, dict(enumerate(found.names))):
+        back = foveate.Detections.from_supervision(found.to_supervision(), names)
+        assert (back.to_dict(), back.masks.size) == (found.to_dict(), belt.shape[:2])
+    assert back.names == found.names
+
+
+def test_supervision_s_masks_are_kept_whole_and_take_only_their_own_room():
+    dense = np.zeros((2, 40, 60), bool)
+    dense[0, 5:30, 10:50] = True  # beyond its box; the other is empty
+    theirs = supervision.Detections(np.array([[12.0, 8, 20, 20]] * 2), dense)
+    masks = foveate.Detections.from_supervision(theirs).masks
+    np.testing.assert_array_equal(masks.dense(), dense)
+    assert [bitmap.shape for bitmap in masks.bitmaps] == [(25, 40), (0, 0)]
+
+
+def test_what_supervision_leaves_out_is_filled_in():
+    convert = foveate.Detections.from_supervision
+    assert convert(supervision.Detections.empty()).xyxy.shape == (0, 4)
+    boxes = np.array([[0, 0, 4, 2]] * 3, np.float32)
+    bare = convert(supervision.Detections(boxes))
+    assert (bare.scores.tolist(), bare.labels, bare.masks, bare.track_ids) == ([1] * 3, ["0"] * 3, None, None)
+    assert not np.shares_memory(bare.xyxy, boxes)
+    named = supervision.Detections(boxes, data={"class_name": np.array(["dog", "cat", "dog"])})
+    assert (convert(named).class_ids.tolist(), convert(named).labels) == ([0, 1, 0], ["dog", "cat", "dog"])
+    assert convert(named, ["cat", "fox"]).class_ids.tolist() == [2, 0, 2]
+    assert convert(named, ["cat", "fox"]).names == ("cat", "fox", "dog")
+    with pytest.raises(foveate.OptionError, match="not ndarray"):
+        convert(boxes)
+
+
+def test_xywh_is_the_centre_and_the_size(bundled, belt):
+    found = bundled(belt)
+    np.testing.assert_allclose(supervision.xcycwh_to_xyxy(found.xywh), found.xyxy, atol=1e-3)
+    assert foveate.Detections([[10, 20, 50, 30]], [1], [0]).xywh.tolist() == [[30, 25, 40, 10]]
+    assert (found[:0].xywh.shape, found.xywh.dtype) == ((0, 4), np.float32)
 
 
 def test_without_supervision_it_says_what_to_install(bundled, belt, monkeypatch):

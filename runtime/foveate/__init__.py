@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from foveate.evaluation.comparing import compare
     from foveate.evaluation.running import evaluate
     from foveate.quantization.search import quantize
+    from foveate.results.trails import Trails
+    from foveate.sinks.labels import save_labels
+    from foveate.sinks.video import VideoWriter
     from foveate.tracking import Tracker
 
 # ONNX Runtime reads this when it is imported, which nothing above has done yet.
@@ -36,9 +39,12 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # Imported at their first use, so that a program which only predicts starts no slower for them.
 _LATER = {
     "Tracker": "tracking",
+    "Trails": "results.trails",
+    "VideoWriter": "sinks.video",
     "compare": "evaluation.comparing",
     "evaluate": "evaluation.running",
     "quantize": "quantization.search",
+    "save_labels": "sinks.labels",
 }
 
 if not TYPE_CHECKING:  # or a misspelt name would pass a type check
@@ -68,6 +74,8 @@ __all__ = [
     "OutputError",
     "Preprocessing",
     "Tracker",
+    "Trails",
+    "VideoWriter",
     "__version__",
     "build",
     "compare",
@@ -75,4 +83,5 @@ __all__ = [
     "load",
     "ops",
     "quantize",
+    "save_labels",
 ]

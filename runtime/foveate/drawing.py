@@ -1,13 +1,14 @@
-"""Drawing boxes, masks and captions. All the work is local to each object."""
+"""Drawing boxes, masks, paths and captions. All the work is local to each object."""
 
 import colorsys
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import product
 
 import cv2
 import numpy as np
 
-from foveate.arrays import Bitmap, Floats, Image, Ints
+from foveate.arrays import Floats, Image, Ints
 from foveate.ops.masks import Masks
 
 Colour = tuple[int, int, int]  # BGR
@@ -22,7 +23,7 @@ _AMBER: Colour = (40, 200, 255)
 
 
 def legible(name: str, class_id: int) -> str:
-    """The name, unless the font would draw it as question marks."""
+    """Return a class's name, or its id if the font would draw the name as question marks."""
     return name if all(ord(letter) < _FONT_ENDS_AT for letter in name) else f"#{class_id}"
 
 
@@ -35,7 +36,10 @@ def class_colour(class_id: int) -> Colour:
 
 
 class Canvas:
-    """A picture, or by default a copy of it, with lines and text sized to suit it."""
+    """A picture, or by default a copy of it, with lines and text sized to suit it.
+
+    Objects are given best first. The best are drawn on top, and have the first choice of a place for their captions.
+    """
 
     def __init__(self, image: Image, in_place: bool = False) -> None:
         self.image = image if in_place else image.copy()
@@ -45,69 +49,101 @@ class Canvas:
         self._font_weight = max(round(self._font_scale * 1.4), 1)
         self._pad = round(9 * self._font_scale)
         self._tag_height = round(22 * self._font_scale) + 2 * self._pad
+        # For each row, a bit for each column: it is set where a tag whose top is in that row would cover a caption.
+        self._taken = [0] * image.shape[0]
 
-    def detections(self, xyxy: Floats, class_ids: Ints, captions: Sequence[str], masks: Masks | None) -> None:
-        """Draw objects that are given best first, so that the best end up on top and no mask covers a caption."""
-        colours = [class_colour(class_id) for class_id in class_ids.tolist()]
-        if masks is not None:
-            for (bitmap, left, top), colour in reversed(list(zip(masks.placed(), colours, strict=True))):
-                self._mask(bitmap, left, top, colour)
-        self.boxes(xyxy, colours, captions)
+    def masks(self, masks: Masks, colours: Sequence[Colour]) -> None:
+        """Tint each mask, and draw its outline."""
+        for (bitmap, left, top), colour in reversed(list(zip(masks.placed(), colours, strict=True))):
+            if bitmap.size:
+                region = self.image[top : top + bitmap.shape[0], left : left + bitmap.shape[1]]
+                tint = np.column_stack([np.eye(3) * (1 - _MASK_OPACITY), np.multiply(colour, _MASK_OPACITY)])
+                stencil = bitmap.view(np.uint8)
+                cv2.copyTo(cv2.transform(region, tint), stencil, region)
+                outlines, _ = cv2.findContours(stencil, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+                cv2.drawContours(region, outlines, -1, colour, max(self._line // 2, 1), cv2.LINE_AA)
+
+    def paths(self, paths: Sequence[Floats], colours: Sequence[Colour]) -> None:
+        """Draw a line through the (K, 2) points of each path."""
+        for path, colour in zip(paths[::-1], colours[::-1], strict=True):
+            cv2.polylines(self.image, [path.round().astype(np.int32)], False, colour, self._line + 1, cv2.LINE_AA)
 
     def boxes(self, xyxy: Floats, colours: Sequence[Colour], captions: Sequence[str]) -> None:
-        """An empty caption is left out."""
-        boxes = list(zip(xyxy.round().astype(int).tolist(), colours, captions, strict=True))[::-1]
-        for (x1, y1, x2, y2), colour, _ in boxes:
+        """Draw all the boxes and then their captions, so that no box strikes through one."""
+        for (x1, y1, x2, y2), colour in zip(xyxy[::-1].round().astype(int).tolist(), colours[::-1], strict=True):
             cv2.rectangle(self.image, (x1, y1), (x2, y2), colour, self._line)
-        for (x1, y1, _, y2), colour, caption in (box for box in boxes if box[2]):
-            top = y1 - self._tag_height
-            if top < 0:  # no room above: inside a large box, but below a small one, which it would hide
-                top = y1 if y2 - y1 > 3 * self._tag_height else y2
-            self._caption(caption, x1 - self._line // 2, top, colour)
+        self.captions(xyxy, colours, captions)
+
+    def captions(self, xyxy: Floats, colours: Sequence[Colour], captions: Sequence[str]) -> None:
+        """Draw each caption at the first free place round its box. One that is empty, or finds no room, is left out."""
+        for box, colour, caption in zip(xyxy.round().astype(int).tolist(), colours, captions, strict=True):
+            width = self._tag_width(caption)
+            if caption and (place := self._claim_place(box, width)):
+                self._tag(caption, *place, colour, width)
 
     def ranking(self, captions: Sequence[str], best_class: int) -> None:
         """List captions down from the top left corner, the first in its class's colour."""
         margin = 4 * self._line
         for rank, caption in enumerate(captions):
-            self._caption(
-                caption, margin, margin + rank * self._tag_height, _SLATE if rank else class_colour(best_class)
-            )
+            self._tag(caption, margin, margin + rank * self._tag_height, _SLATE if rank else class_colour(best_class))
 
     def zone(self, corners: Ints, caption: str) -> None:
-        """A polygon of (K, 2) pixels, captioned at its top."""
+        """Draw a polygon of (K, 2) pixels, captioned at its top."""
         cv2.polylines(self.image, [corners.astype(np.int32)], True, _AMBER, self._line + 1, cv2.LINE_AA)
-        self._place_caption(caption, corners)
+        self._tag_highest(corners, caption)
 
     def gate(self, ends: Ints, caption: str) -> None:
-        """A line between (2, 2) pixels, with an arrow to the right of one who walks from the first to the second."""
+        """Draw a line between (2, 2) pixels. Its arrow points to the right of one who walks from first to second."""
         (x1, y1), (x2, y2) = ends.tolist()
         cv2.line(self.image, (x1, y1), (x2, y2), _AMBER, self._line + 1, cv2.LINE_AA)
-        middle, reach = ends.mean(axis=0), 2 * self._tag_height / max(np.hypot(x2 - x1, y2 - y1), 1)
+        middle = ends.mean(axis=0)
+        reach = 2 * self._tag_height / max(np.hypot(x2 - x1, y2 - y1), 1)
         tail, tip = np.rint([middle, middle + reach * np.array([y1 - y2, x2 - x1])]).astype(int).tolist()
         cv2.arrowedLine(self.image, tail, tip, _AMBER, self._line + 1, cv2.LINE_AA, tipLength=0.35)
-        self._place_caption(caption, ends)
+        self._tag_highest(ends, caption)
 
-    def _place_caption(self, text: str, corners: Ints) -> None:
-        top, left = min(corners[:, ::-1].tolist())
-        self._caption(text, left, max(top - self._tag_height, 0), _AMBER)
+    def _claim_place(self, box: list[int], width: int) -> tuple[int, int] | None:
+        """Find a free place for a box's tag, mark it as taken, and return its left and top."""
+        x1, y1, x2, y2 = box
+        lefts = self._kept_inside(x1 - self._line // 2, width), self._kept_inside(x2 + self._line // 2 - width, width)
+        for top, left in product(self._tops_round(y1, y2), lefts):
+            columns = ((2 << width) - 1) << left
+            if not self._taken[top] & columns:
+                rows = slice(max(top - self._tag_height, 0), top + self._tag_height + 1)
+                self._taken[rows] = [taken | columns for taken in self._taken[rows]]
+                return left, top
+        return None
 
-    def _mask(self, bitmap: Bitmap, left: int, top: int, colour: Colour) -> None:
-        if not bitmap.size:
-            return
-        region = self.image[top : top + bitmap.shape[0], left : left + bitmap.shape[1]]
-        tint = np.column_stack([np.eye(3) * (1 - _MASK_OPACITY), np.multiply(colour, _MASK_OPACITY)])
-        stencil = bitmap.view(np.uint8)
-        cv2.copyTo(cv2.transform(region, tint), stencil, region)
-        outlines, _ = cv2.findContours(stencil, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        cv2.drawContours(region, outlines, -1, colour, max(self._line // 2, 1), cv2.LINE_AA)
+    def _tops_round(self, y1: int, y2: int) -> list[int]:
+        """Return the rows in which the tag of a box that reaches from y1 to y2 may start, the best first."""
+        height = self._tag_height
+        lowest = max(self.image.shape[0] - 1 - height, 0)
+        inside = [min(max(top, 0), lowest) for top in (y1, y2 - height)]
+        is_large = y2 - y1 > 3 * height  # a tag would hide much of a small box
+        touching = [y1 - height, *inside, y2] if is_large else [y1 - height, y2, *inside]
+        stacked = [y1 - 2 * height - 1, y2 + height + 1]  # next to a caption that has taken the place above or below
+        return [top for top in touching + stacked if 0 <= top <= lowest]
 
-    def _caption(self, text: str, left: int, top: int, colour: Colour) -> None:
-        """A tag, moved sideways to stay inside the picture."""
-        (text_width, _), _ = cv2.getTextSize(text, _FONT, self._font_scale, self._font_weight)
-        width, height = text_width + 2 * self._pad, self._tag_height
-        left = max(min(left, self.image.shape[1] - width), 0)
-        cv2.rectangle(self.image, (left, top), (left + width, top + height), colour, cv2.FILLED)
+    def _kept_inside(self, left: int, width: int) -> int:
+        """Return a tag's left edge, moved sideways if it would leave the picture."""
+        return max(min(left, self.image.shape[1] - width), 0)
+
+    def _tag_width(self, text: str) -> int:
+        (width, _), _ = cv2.getTextSize(text, _FONT, self._font_scale, self._font_weight)
+        return width + 2 * self._pad
+
+    def _tag_highest(self, points: Ints, text: str) -> None:
+        """Draw a tag above the highest of (K, 2) points."""
+        top, left = min(points[:, ::-1].tolist())
+        self._tag(text, left, max(top - self._tag_height, 0), _AMBER)
+
+    def _tag(self, text: str, left: int, top: int, colour: Colour, width: int = 0) -> None:
+        """Draw text on a filled rectangle, in black or white, whichever is easier to read."""
+        width = width or self._tag_width(text)  # measuring is slow, so a caller that has the width passes it
+        left = self._kept_inside(left, width)
+        bottom = top + self._tag_height
+        cv2.rectangle(self.image, (left, top), (left + width, bottom), colour, cv2.FILLED)
         blue, green, red = colour
         ink = (24, 24, 24) if 0.114 * blue + 0.587 * green + 0.299 * red > 135 else (255, 255, 255)
-        origin = left + self._pad, top + height - self._pad - 1
+        origin = left + self._pad, bottom - self._pad - 1
         cv2.putText(self.image, text, origin, _FONT, self._font_scale, ink, self._font_weight, cv2.LINE_AA)

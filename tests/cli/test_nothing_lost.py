@@ -8,8 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import closing, contextmanager, suppress
-from fractions import Fraction
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import av
@@ -150,7 +149,7 @@ def test_a_full_disk_leaves_only_whole_json_lines(run, here):
 
 
 def write_video(path):
-    with closing(video.VideoWriter(path, (48, 64), Fraction(5))) as writer:
+    with video.VideoWriter(path, fps=5) as writer:
         for index in range(20):
             writer.write(np.full((48, 64, 3), 4 * index, np.uint8), index / 5)
 

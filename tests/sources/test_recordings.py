@@ -60,7 +60,7 @@ def test_two_videos_side_by_side_are_no_join(tmp_path):
 
 @pytest.mark.parametrize(("pause", "saved_pause"), [(600, 600), (200_000, 200_000), (10**6, 715_806)])
 def test_a_pause_is_kept_in_the_saved_video_and_in_its_times(tmp_path, pause, saved_pause):
-    writer = VideoWriter(path := tmp_path / "paused.mp4", (64, 128), Fraction(10))
+    writer = VideoWriter(path := tmp_path / "paused.mp4", fps=10)
     for number in range(20):
         writer.write(numbered(number), number / 10 + pause * (number >= 10))
     writer.close()

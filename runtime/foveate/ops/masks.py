@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, get_args
 
+import cv2
 import numpy as np
 
 from foveate.arrays import Array, Bitmap, Floats, Ints, Size, size_text
@@ -13,6 +14,7 @@ from foveate.ops.rle import Rle, encode_rle
 from foveate.options import one_of
 
 Index: TypeAlias = int | slice | Sequence[int] | Array
+Placed: TypeAlias = tuple[Bitmap, int, int]  # a bitmap, with its left and top in the picture
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +36,7 @@ class Masks:
     def __getitem__(self, index: Index) -> "Masks":
         chosen = positions(index, len(self))
         tracings = self.tracings and [self.tracings[at] for at in chosen]
-        return Masks([self.bitmaps[at] for at in chosen], self.origins[chosen], self.size, tracings)
+        return Masks([self.bitmaps[at] for at in chosen], self.origins.take(chosen, axis=0), self.size, tracings)
 
     def __repr__(self) -> str:
         return f"Masks({len(self)} in {size_text(self.size)})"
@@ -44,7 +46,7 @@ class Masks:
         """(N,) pixel counts."""
         return np.array([np.count_nonzero(bitmap) for bitmap in self.bitmaps], np.int64)
 
-    def placed(self) -> Iterator[tuple[Bitmap, int, int]]:
+    def placed(self) -> Iterator[Placed]:
         """Each bitmap with its left and top."""
         for bitmap, (left, top) in zip(self.bitmaps, self.origins.tolist(), strict=True):
             yield bitmap, left, top
@@ -88,5 +90,60 @@ class Masks:
 
 
 def positions(index: Index, count: int) -> Ints:
-    """The positions that a numpy-style index picks out of `count` items."""
-    return np.atleast_1d(np.arange(count)[index])
+    """Return the positions that a numpy-style index picks out of `count` items."""
+    chosen: Ints = np.arange(count)[index]
+    return chosen if chosen.ndim else chosen.reshape(1)
+
+
+def masks_from_placed(placed: Sequence[Placed], size: Size, tracings: Sequence[Tracing] | None = None) -> Masks:
+    """Undo `Masks.placed`."""
+    origins = np.array([(left, top) for _, left, top in placed], np.int64).reshape(-1, 2)
+    return Masks([bitmap for bitmap, _, _ in placed], origins, size, tracings)
+
+
+def masks_from_dense(frames: Array) -> Masks:
+    """Undo `Masks.dense`. Each bitmap is cut to the pixels that are set."""
+    placed = []
+    for frame in frames:
+        bitmap = np.ascontiguousarray(frame, bool)
+        left, top, width, height = cv2.boundingRect(bitmap.view(np.uint8))
+        placed.append((bitmap[top : top + height, left : left + width].copy(), left, top))
+    return masks_from_placed(placed, frames.shape[1:])
+
+
+def joined_masks(values: Masks, groups: list[list[int]]) -> Masks:
+    """Return the union of each group of masks."""
+    placed = list(values.placed())
+    unions = [placed[group[0]] if len(group) == 1 else _union(values[group]) for group in groups]
+    return masks_from_placed(unions, values.size)
+
+
+def rescaled_masks(values: Masks, old: Size, new: Size) -> Masks:
+    """Return the masks after their picture is resized from `old` to `new`."""
+    step = np.divide(old, new)[::-1]  # old pixels for each new one, across and down
+    return masks_from_placed([_rescaled(*placed, step) for placed in values.placed()], new)
+
+
+def _union(pieces: Masks) -> Placed:
+    origin = pieces.origins.min(axis=0)
+    starts = pieces.origins - origin
+    ends = starts[:, ::-1] + [piece.shape for piece in pieces.bitmaps]
+    union = np.zeros(ends.max(axis=0), bool)
+    for piece, (left, top) in zip(pieces.bitmaps, starts.tolist(), strict=True):
+        union[top : top + piece.shape[0], left : left + piece.shape[1]] |= piece
+    return union, origin[0], origin[1]
+
+
+def _rescaled(bitmap: Bitmap, left: int, top: int, step: Array) -> Placed:
+    origin = np.array([left, top])
+    start = np.ceil(origin / step - 0.5).astype(int)
+    end = np.ceil((origin + bitmap.shape[::-1]) / step - 0.5).astype(int)
+    width, height = (end - start).tolist()
+    if not (width and height):
+        return np.zeros((0, 0), bool), start[0], start[1]
+    new_to_old = np.column_stack([np.diag(step), (start + 0.5) * step - 0.5 - origin])
+    flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+    moved = cv2.warpAffine(
+        bitmap.astype(np.uint8), new_to_old, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE
+    )
+    return moved.astype(bool), start[0], start[1]

@@ -136,22 +136,6 @@ def union(xyxy: Floats) -> Floats:
     return np.concatenate([xyxy[:, :2].min(axis=0), xyxy[:, 2:].max(axis=0)])
 
 
-def joined_masks(masks: Masks, groups: list[list[int]]) -> Masks:
-    """The union of each group of masks."""
-    bitmaps, origins = [], np.empty((len(groups), 2), np.int64)
-    for index, group in enumerate(groups):
-        if len(group) == 1:
-            joined, origins[index] = masks.bitmaps[group[0]], masks.origins[group[0]]
-        else:
-            origins[index] = masks.origins[group].min(axis=0)
-            starts, pieces = masks.origins[group] - origins[index], [masks.bitmaps[at] for at in group]
-            joined = np.zeros(np.add(starts[:, ::-1], [piece.shape for piece in pieces]).max(axis=0), bool)
-            for piece, (left, top) in zip(pieces, starts.tolist(), strict=True):
-                joined[top : top + piece.shape[0], left : left + piece.shape[1]] |= piece
-        bitmaps.append(joined)
-    return Masks(bitmaps, origins, masks.size)
-
-
 def _clipped(xyxy: Floats, window: Floats) -> Floats:
     return np.minimum(np.maximum(xyxy, window[[0, 1, 0, 1]]), window[[2, 3, 2, 3]])
 

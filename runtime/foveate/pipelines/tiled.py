@@ -7,27 +7,32 @@ from typing import cast
 
 import numpy as np
 
-from foveate.arrays import Image, Size
+from foveate.arrays import Image, Ints, Size
 from foveate.heads import Heads
-from foveate.ops.masks import Masks
-from foveate.ops.seams import Seams, joined_masks, union
+from foveate.ops.seams import Seams, union
 from foveate.ops.tiles import Tiling, Window, tile_size, tiling
 from foveate.options import Options
 from foveate.pipelines import Lap, Pipeline, no_lap, size_of
 from foveate.pipelines.outputs import Outputs
 from foveate.results import Detections, Result
+from foveate.results.detections import columns_of
 from foveate.sources.device_images import DeviceImage
 from foveate.sources.images import Pixels
 
 
 class TiledPipeline:
-    """`tile` is a tile's side in the frame's own pixels. `infer` and `heads` are the network alone, with no tiles."""
+    """Runs `inner` on square tiles whose side is `tile` of the frame's own pixels, and joins what they show.
+
+    `infer` and `heads` are the network alone, with no tiles.
+    """
 
     least_batch = 1  # one frame's tiles fill a batch
 
     def __init__(self, inner: Pipeline, tile: int) -> None:
-        self.inner, self.tile = inner, tile
-        self.batch_size, self.pins_frames = inner.batch_size, inner.pins_frames
+        self.inner = inner
+        self.tile = tile
+        self.batch_size = inner.batch_size
+        self.pins_frames = inner.pins_frames
 
     def input_size(self, frame_size: Size) -> Size:
         return self.inner.input_size(tile_size(frame_size, self.tile))
@@ -60,7 +65,7 @@ class TiledPipeline:
 
 
 def _view(frame: Pixels, window: Window) -> Pixels:
-    """No pixel is copied."""
+    """Return a window of the frame, without copying a pixel."""
     x1, y1, x2, y2 = window
     if not isinstance(frame, DeviceImage):
         return frame[y1:y2, x1:x2]
@@ -69,25 +74,33 @@ def _view(frame: Pixels, window: Window) -> Pixels:
 
 
 def _joined(views: list[Detections], layout: Tiling, options: Options) -> Detections:
+    """Return a picture's objects, given what was found in each of its views."""
     if len(views) == 1:
         return views[0]
     counts = [len(view) for view in views]
-    corners = np.repeat(np.array(layout.windows)[:, :2], counts, axis=0)
-    xyxy = np.concatenate([view.xyxy for view in views]) + np.tile(corners, 2).astype(np.float32)
-    scores = np.concatenate([view.scores for view in views])
-    class_ids = np.concatenate([view.class_ids for view in views])
-    masks = None
-    if local := [view.masks for view in views if view.masks is not None]:
-        origins = np.concatenate([each.origins for each in local]) + corners
-        masks = Masks([bitmap for each in local for bitmap in each.bitmaps], origins, layout.size)
-
-    seams = Seams(layout, counts, xyxy, scores, None if options.agnostic else class_ids, masks)
-    objects = seams.objects()[: options.max_det]
-    groups = [parts for _, parts in objects]
+    pieces = _concatenated(views, np.repeat(np.array(layout.windows)[:, :2], counts, axis=0), layout.size)
+    class_ids = None if options.agnostic else pieces.class_ids
+    objects = Seams(layout, counts, pieces.xyxy, pieces.scores, class_ids, pieces.masks).objects()[: options.max_det]
+    groups = [group for _, group in objects]
     return Detections(
-        [union(xyxy[parts]) if parts[1:] else xyxy[parts[0]] for parts in groups],
+        [union(pieces.xyxy[group]) if len(group) > 1 else pieces.xyxy[group[0]] for group in groups],
         [score for score, _ in objects],
-        class_ids[[parts[0] for parts in groups]],
-        None if masks is None else joined_masks(masks, groups),
-        views[0].names,
+        pieces.class_ids[[group[0] for group in groups]],
+        names=pieces.names,
+        **{column.name: column.join(values, groups) for column, values in columns_of(pieces)},
+    )
+
+
+def _concatenated(views: list[Detections], offsets: Ints, size: Size) -> Detections:
+    """Return the detections of all views in the whole picture's pixels. `offsets` has an x and y for each one."""
+    columns = {
+        column.name: column.shift(column.concatenate([getattr(view, column.name) for view in views]), offsets, size)
+        for column, _ in columns_of(views[0])
+    }
+    return Detections(
+        np.concatenate([view.xyxy for view in views]) + np.tile(offsets, 2).astype(np.float32),
+        np.concatenate([view.scores for view in views]),
+        np.concatenate([view.class_ids for view in views]),
+        names=views[0].names,
+        **columns,
     )

@@ -50,7 +50,7 @@ class Annotated:
         if self._video is None:
             from foveate.sinks.video import VideoWriter  # FFmpeg is slow to load
 
-            self._video = VideoWriter(path, (image.shape[0], image.shape[1]), frame.rate, frame.pixel_aspect)
+            self._video = VideoWriter(path, fps=frame.rate, pixel_aspect=frame.pixel_aspect)
         self._video.write(image, frame.time)
 
     def unreadable(self, error: InputError) -> None:

@@ -1,16 +1,18 @@
 """Label files, as the YOLO training code reads them."""
 
 import logging
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from foveate.arrays import Size
-from foveate.errors import InputError
+from foveate.arrays import Size, size_text
+from foveate.errors import InputError, OptionError
 from foveate.files import save
 from foveate.ops.outlines import Strategy
+from foveate.options import checked_size
 from foveate.results import Classification, Detections, Result
 from foveate.sinks.places import Places
 from foveate.sources.frame import Frame
@@ -50,6 +52,31 @@ def label_lines(found: Detections, size: Size, style: LabelStyle) -> Iterator[st
         if shape.size:
             numbers = *shape.ravel().tolist(), *[score] * style.with_scores
             yield f"{class_id}{' %g' * len(numbers) % numbers}\n"
+
+
+def save_labels(
+    path: str | os.PathLike[str],
+    found: Detections,
+    frame_size: Size,
+    *,
+    masks: bool = True,
+    with_scores: bool = False,
+    strategy: Strategy = "bridge",
+    tolerance: float = 0,
+) -> None:
+    """Write the YOLO label file of a picture of (height, width): polygons if there are masks, and otherwise boxes.
+
+    `masks=False` asks for boxes anyway. `strategy` and `tolerance` are those of `Masks.outlines`.
+    """
+    if not isinstance(found, Detections):
+        raise OptionError(f"save_labels needs a detector's Detections, not {type(found).__name__}.")
+    size = checked_size(frame_size)
+    fits = (found.xywh[:, :2] <= size[::-1]).all() if found.masks is None else found.masks.size == size
+    if not fits:
+        raise OptionError(f"These objects are not from a picture of {size_text(size)}. frame_size is (height, width).")
+    style = LabelStyle(with_scores, strategy, tolerance)
+    text = "".join(label_lines(found if masks else found.replace(masks=None), size, style))
+    save(Path(path), text.encode(), durable=False)
 
 
 class Labels:

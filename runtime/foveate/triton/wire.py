@@ -6,19 +6,20 @@ Tensors are without their batch axis here. What can't be read raises one of `UNR
 import hashlib
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from foveate.arrays import Array, Bitmap, Size
+from foveate.arrays import Array, Size
 from foveate.errors import ModelError, OptionError
-from foveate.ops.masks import Masks
-from foveate.ops.outlines import Tracing
 from foveate.options import Options
 from foveate.results import Classification, Detections, Result
+from foveate.results.columns import COLUMNS
+from foveate.results.detections import columns_of
 from foveate.spec import ModelSpec, frozen
+from foveate.tasks import task_of
 
 VERSION = 1
 UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
@@ -34,10 +35,7 @@ OUTPUTS = {
     "xyxy": ("FP32", [-1, 4]),
     "scores": ("FP32", [-1]),
     "class_ids": ("INT64", [-1]),
-    "mask_boxes": ("INT64", [-1, 4]),
-    "mask_bits": ("UINT8", [-1]),
-    "tracing_boxes": ("FP64", [-1, 5]),
-    "tracing_bits": ("UINT8", [-1]),
+    **{name: layout for column in COLUMNS.values() for name, layout in column.tensors.items()},
 }
 
 
@@ -56,11 +54,12 @@ def read_header(tensor: Array) -> Header:
 
 
 def meaning(spec: ModelSpec) -> str:
-    """Models that share this can stand in for each other: their results are read the same way."""
+    """Return a hash of how a model's results are read. Models that share it can stand in for each other."""
     return hashlib.sha256(json.dumps([spec.task, spec.names]).encode()).hexdigest()[:16]
 
 
 def checksum(tensors: Tensors) -> int:
+    """Return the CRC-32 of the tensors, in the order of their names."""
     total = 0
     for name in sorted(tensors):
         total = zlib.crc32(tensors[name].tobytes(), total)
@@ -68,7 +67,10 @@ def checksum(tensors: Tensors) -> int:
 
 
 def read_options(fields: Mapping[str, Any], defaults: Options, spec: ModelSpec) -> Options:
-    """From any of `asdict(options)`, checked as a call's are. class_conf is in pairs, since JSON's keys are text."""
+    """Read any of the fields of `asdict(options)`, and check them as a call's are.
+
+    class_conf comes in pairs, since JSON's keys are text.
+    """
     if not isinstance(fields, dict):
         raise OptionError(f'options must be like {{"conf": 0.5}}, not {fields!r}.')
     known = asdict(defaults)
@@ -80,53 +82,21 @@ def read_options(fields: Mapping[str, Any], defaults: Options, spec: ModelSpec) 
 
 
 def write_result(result: Result) -> Tensors:
+    """Return the tensors that carry a result."""
     if isinstance(result, Classification):
         return {"probs": np.asarray(result.probs, np.float32)}
     tensors: Tensors = {"xyxy": result.xyxy, "scores": result.scores, "class_ids": result.class_ids}
-    if (masks := result.masks) is not None:
-        boxes = [(left, top, *bitmap.shape[::-1]) for bitmap, left, top in masks.placed()]
-        tensors |= {"mask_boxes": np.array(boxes, np.int64).reshape(-1, 4), "mask_bits": _pack(masks.bitmaps)}
-        if masks.tracings:
-            tensors["tracing_boxes"] = np.array(
-                [(*it.origin, *it.bitmap.shape[::-1], it.step) for it in masks.tracings]
-            )
-            tensors["tracing_bits"] = _pack([it.bitmap for it in masks.tracings])
+    for column, values in columns_of(result):
+        tensors |= column.to_tensors(values)
     return tensors
 
 
 def read_result(tensors: Tensors, spec: ModelSpec, size: Size) -> Result:
-    if spec.task == "classify":
+    """Undo `write_result`, for a picture of `size`."""
+    if not spec.finds_objects:
         return Classification(tensors["probs"].reshape(len(spec.names)), spec.names)
-    masks = _read_masks(tensors, size) if spec.task == "segment" else None
-    found = Detections(tensors["xyxy"], tensors["scores"], tensors["class_ids"], masks, spec.names)
+    columns = {name: COLUMNS[name].from_tensors(tensors, size) for name in task_of(spec).columns}
+    found = Detections(tensors["xyxy"], tensors["scores"], tensors["class_ids"], names=spec.names, **columns)
     if ((found.class_ids < 0) | (found.class_ids >= len(spec.names))).any():
         raise ValueError("a class id is out of range")
     return found
-
-
-def _read_masks(tensors: Tensors, size: Size) -> Masks:
-    boxes, tracings = tensors["mask_boxes"], None
-    corners, sides = boxes[:, :2], boxes[:, 2:]
-    if ((corners < 0) | (corners + sides > size[::-1]))[sides.all(axis=1)].any():
-        raise ValueError("a mask lies outside the picture")
-    if (places := tensors.get("tracing_boxes")) is not None:
-        bitmaps = _unpack(tensors["tracing_bits"], places.reshape(len(boxes), 5)[:, 2:4])
-        tracings = [Tracing(it, (x, y), float(step)) for it, (x, y, _, _, step) in zip(bitmaps, places, strict=True)]
-    return Masks(_unpack(tensors["mask_bits"], sides), corners.copy(), size, tracings)
-
-
-def _pack(bitmaps: Sequence[Bitmap]) -> Array:
-    """Row by row, eight pixels to a byte. Each bitmap starts on a new byte."""
-    return np.concatenate([np.empty(0, np.uint8), *(np.packbits(bitmap) for bitmap in bitmaps)])
-
-
-def _unpack(bits: Array, sides: Array) -> list[Bitmap]:
-    """`sides` is (N, 2): widths and heights."""
-    bitmaps, start = [], 0
-    for width, height in sides.astype(np.int64).tolist():
-        end = start + (width * height + 7) // 8
-        if min(width, height) < 0 or end > len(bits):
-            raise ValueError("a mask is cut short")
-        bitmaps.append(np.unpackbits(bits[start:end])[: width * height].view(bool).reshape(height, width))
-        start = end
-    return bitmaps
