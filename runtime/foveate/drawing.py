@@ -126,7 +126,7 @@ class Canvas:
 
     def _kept_inside(self, left: int, width: int) -> int:
         """Return a tag's left edge, moved sideways if it would leave the picture."""
-        return max(min(left, self.image.shape[1] - width), 0)
+        return max(min(left, self.image.shape[1] - 1 - width), 0)
 
     def _tag_width(self, text: str) -> int:
         (width, _), _ = cv2.getTextSize(text, _FONT, self._font_scale, self._font_weight)
