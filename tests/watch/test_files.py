@@ -15,15 +15,15 @@ from foveate import ModelError, OutputError
 from foveate.demo.bundled import bundled_model
 from foveate.demo.conveyor import NAMES
 from foveate.pipelines.host import HostPipeline
-from foveate.watch.outputs.pictures import Clips
+from foveate.watch.outputs.pictures import Videos
 from support.clips import read_clip, write_clip
 from support.servers import free_port
 from support.watching import read_lines, write_config
 
 
 def test_f21_a_file_loses_no_frame_even_to_a_slow_output(run, stream, monkeypatch):
-    write = Clips.write
-    monkeypatch.setattr(Clips, "write", lambda clips, views: (time.sleep(0.5), write(clips, views)))
+    write = Videos.write
+    monkeypatch.setattr(Videos, "write", lambda clips, views: (time.sleep(0.5), write(clips, views)))
     watched = run("watch", bundled_model(), stream, "--track", "--fps", 1, "--json", "-", "--save", "video").stdout
     predicted = run("predict", bundled_model(), stream, "--track", "--threads", 1, "--json", "-").stdout
     for ours, theirs in zip(
@@ -47,9 +47,9 @@ def test_a_job_over_files_keeps_all_that_it_and_earlier_jobs_wrote(run, tmp_path
 
 
 def test_a_job_that_has_ended_waits_for_its_slow_outputs(run, tmp_path, stream, monkeypatch):
-    close = Clips.close
+    close = Videos.close
     monkeypatch.setattr("foveate.watch.watcher._STOP_WITHIN", 0)
-    monkeypatch.setattr(Clips, "close", lambda clips: (time.sleep(0.3), close(clips), closed.append(time.time())))
+    monkeypatch.setattr(Videos, "close", lambda clips: (time.sleep(0.3), close(clips), closed.append(time.time())))
     closed = []
     run("watch", "--config", write_config(tmp_path, {"a": str(stream)}, {"video": "video"}), "--imgsz", 96)
     assert closed[0] <= read_lines(tmp_path / "status.json")[0]["time"] + 0.001
@@ -174,8 +174,8 @@ def test_the_last_status_tells_how_the_outputs_ended(run, tmp_path, stream, monk
         time.sleep(0.2)
         raise OutputError("The disk is full.")
 
-    monkeypatch.setattr(Clips, "write", lambda clips, views: None)
-    monkeypatch.setattr(Clips, "close", fail)
+    monkeypatch.setattr(Videos, "write", lambda clips, views: None)
+    monkeypatch.setattr(Videos, "close", fail)
     run("watch", "--config", write_config(tmp_path, {"a": str(stream)}, {"video": "video"}), "--imgsz", 96)
     [status] = read_lines(tmp_path / "status.json")
     assert status["outputs"]["video"] == {"error": "The disk is full.", "waiting": 0, "dropped": 0}

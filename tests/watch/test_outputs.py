@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from foveate.watch.outputs.outlet import Outlet
+from foveate.watch.outputs.output import QueuedOutput
 from foveate.watch.totals import Totals
 from support.servers import wait_for
 
@@ -22,17 +22,21 @@ def test_a_stuck_output_drops_frames_keeps_events_and_says_so(caplog):
 
         tidy = close = lambda self: None
 
-    outlet = Outlet("test", Stuck(), room=4)
-    outlet.thread.start()
-    outlet.put("first")
+    class WithEvents(QueuedOutput):
+        def _is_event(self, item):
+            return item in (49, 99)
+
+    output = WithEvents("test", Stuck(), room=4)
+    output.thread.start()
+    output.put("first")
     wait_for(lambda: written)
     for number in range(100):
-        outlet.put(number, precious=number % 50 == 49)
-    outlet.tick()
+        output.put(number)
+    output.tick()
     free.set()
-    outlet.close()
-    outlet.thread.join()
-    assert (written, outlet.drops.count) == (["first", 0, 1, 2, 3, 49, 99], 94)
+    output.close()
+    output.thread.join()
+    assert (written, output.drops.count) == (["first", 0, 1, 2, 3, 49, 99], 94)
     assert "The test output has dropped 94 so far. It is too slow." in caplog.text
 
 

@@ -16,8 +16,8 @@ from support.servers import PATIENCE
 def quick(monkeypatch):
     monkeypatch.setattr("foveate.sources.backoff._FIRST", 0.005)
     monkeypatch.setattr("foveate.sources.backoff._LONGEST", 0.02)
-    monkeypatch.setattr("foveate.watch.outputs.courier._FIRST_RETRY", 0.05)
-    monkeypatch.setattr("foveate.watch.outputs.courier._LONGEST_RETRY", 0.1)
+    monkeypatch.setattr("foveate.watch.outputs.remote._FIRST_RETRY", 0.05)
+    monkeypatch.setattr("foveate.watch.outputs.remote._LONGEST_RETRY", 0.1)
 
 
 def webhook(outputs):

@@ -10,11 +10,11 @@ import pytest
 
 from foveate import Frame
 from foveate.watch.clock import wait_for_clock
-from foveate.watch.output_config import Kept
+from foveate.watch.output_config import RetentionConfig
 from foveate.watch.outputs.disk import Disk
 from foveate.watch.outputs.json_lines import Rotating
 from foveate.watch.outputs.names import CameraSeries, Series, plain_name, stamped
-from foveate.watch.outputs.outlet import Outlet
+from foveate.watch.outputs.output import QueuedOutput
 from foveate.watch.outputs.pictures import View
 from foveate.watch.outputs.retention import EventRetention, Retention
 from foveate.watch.store import Store
@@ -26,11 +26,11 @@ DAY = 86400
 
 def rotating(path, **limits):
     series = Series(path.parent, path.suffix, [path.stem])
-    return closing(Rotating(path, EventRetention(series, Disk(path.parent), Kept(**limits))))
+    return closing(Rotating(path, EventRetention(series, Disk(path.parent), RetentionConfig(**limits))))
 
 
 def pictures(folder, cameras=("a",), owner="", **limits):
-    kept = Retention(CameraSeries(folder, ".jpg", cameras, folder, owner), Disk(folder), Kept(**limits))
+    kept = Retention(CameraSeries(folder, ".jpg", cameras, folder, owner), Disk(folder), RetentionConfig(**limits))
     kept.prune()
     return kept
 
@@ -101,11 +101,11 @@ def test_a_file_that_cannot_be_rotated_is_still_written(tmp_path):
     (path := tmp_path / f"{'n' * 235}.jsonl").write_bytes(b"a\n")  # too long to take a date
     os.utime(path, (0, 0))
     with rotating(path) as file:
-        outlet = Outlet("json", file, room=4)
-        outlet.put(b"b\n")
-        outlet.close()
-        outlet.thread.run()
-    assert (path.read_bytes(), outlet.drops.count, bool(outlet.error)) == (b"a\nb\n", 0, True)
+        output = QueuedOutput("json", file, room=4)
+        output.put(b"b\n")
+        output.close()
+        output.thread.run()
+    assert (path.read_bytes(), output.drops.count, bool(output.error)) == (b"a\nb\n", 0, True)
 
 
 def test_a_name_stays_one_part_of_a_path_or_topic():

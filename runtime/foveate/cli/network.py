@@ -13,6 +13,7 @@ _ACCESS = ("host", "port", "token", "no_auth", "allow_host")
 
 
 def access_options(default_port: int | None, port_help: str) -> Callable[[Any], Any]:
+    """Return a decorator that adds the options for where a command listens, and for who may ask."""
     options = [
         click.option("--host", default="127.0.0.1", show_default=True, help="Any other needs a token."),
         click.option("--port", type=click.IntRange(0, 65535), default=default_port, help=port_help),
@@ -24,13 +25,14 @@ def access_options(default_port: int | None, port_help: str) -> Callable[[Any], 
 
 
 def take_access(settings: dict[str, Any]) -> dict[str, Any]:
-    """The keywords of `Access`, out of a command's. A secret that was kept in a file often ends in a new line."""
+    """Take the keywords of `Access` out of a command's. A secret from a file often ends in a new line, which goes."""
     access = {name: settings.pop(name) for name in _ACCESS}
     return {**access, "token": access["token"] and access["token"].strip()}
 
 
 @contextmanager
 def serve_extra() -> Iterator[None]:
+    """Report a missing module as the need for the `serve` extra."""
     try:
         yield
     except ModuleNotFoundError as error:

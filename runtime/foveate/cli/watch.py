@@ -69,12 +69,12 @@ def watch(
 
     if bool(config_path) == bool(model) or (model and not sources):
         raise OptionError("Give a MODEL and at least one SOURCE, or else --config FILE.")
-    was_given = click.get_current_context().get_parameter_source
+    source_of = click.get_current_context().get_parameter_source
     access = take_access(settings)
-    if access["port"] is None and was_given("host") is not ParameterSource.DEFAULT:
+    if access["port"] is None and source_of("host") is not ParameterSource.DEFAULT:
         raise OptionError("--host says where the live page listens. Add --port.")
     view = None if access["port"] is None else _live_view(access)
-    keywords = {name: value for name, value in settings.items() if was_given(name) is not ParameterSource.DEFAULT}
+    keywords = {name: value for name, value in settings.items() if source_of(name) is not ParameterSource.DEFAULT}
 
     def read() -> "Config":
         config = read_config(config_path) if config_path else command_line_config(str(model), sources)
@@ -106,6 +106,7 @@ def watch(
 
 
 def _check(config: "Config") -> None:
+    """Prepare all that a config asks for and verify its state, without starting anything."""
     from foveate.watch import state_file
     from foveate.watch.watcher import Setup
 
@@ -127,11 +128,12 @@ def _live_view(access: dict[str, Any]) -> "LiveView":
 
 
 def _require_success(status: "Status", was_stopped: bool) -> None:
+    """Raise if a file was not done in full, no frame was done at all, or an output has failed."""
     cameras = status.cameras.values()
     if failures := sum(camera.state == "ended" and bool(camera.error or camera.failed) for camera in cameras):
-        raise FoveateError(f"{failures} file{'s' * (failures > 1)} could not be done in full.")
+        raise FoveateError(f"{failures} {'files' if failures > 1 else 'file'} could not be done in full.")
     if not was_stopped and not any(camera.processed for camera in cameras):
-        got = any(camera.received > camera.damaged for camera in cameras)
-        raise FoveateError("The model finished no frame in that time." if got else "No camera gave a frame.")
+        had_frames = any(camera.received > camera.damaged for camera in cameras)
+        raise FoveateError("The model finished no frame in that time." if had_frames else "No camera gave a frame.")
     if failed := status.failed_outputs(was_stopped):
         raise FoveateError(f"Not everything reached the {' and '.join(failed)} output.")

@@ -27,6 +27,8 @@ _SAFETY = {
 
 @dataclass(frozen=True)
 class Access:
+    """Where a server listens, and who may ask it."""
+
     host: str = "127.0.0.1"
     port: int = 8000
     token: str | None = field(default=None, repr=False)
@@ -52,6 +54,7 @@ class Access:
             )
 
     def check(self, path: str, headers: Headers) -> None:
+        """Raise a `Refusal` unless this request may be answered."""
         if path in PROBES:
             return
         if self.token is None:
@@ -62,7 +65,10 @@ class Access:
                 raise Refusal(401, "Send the server's token as the header `Authorization: Bearer TOKEN`.")
 
     def _refuse_other_sites(self, path: str, headers: Headers) -> None:
-        """A page can point a name of its own at our address, so only numbers and names that we know will do."""
+        """Refuse a request from another site's page.
+
+        A page can point a name of its own at our address, so only numbers and names that we know will do.
+        """
         host = headers.get("host", "").lower()
         name = _name_in(host)
         allowed = set(map(_name_in, self.allow_host))
@@ -71,8 +77,9 @@ class Access:
         # A browser says whose page a request is from, even where it sends no Origin. Over plain HTTP it may not.
         site = headers.get("sec-fetch-site")
         origin = _host_of(headers.get("origin", f"//{host}"))
-        ours = site in ("same-origin", "none") if site else origin == host or _name_in(origin) in allowed
-        if not ours and path not in ("/", "/docs"):
+        is_our_origin = origin == host or _name_in(origin) in allowed
+        is_our_page = site in ("same-origin", "none") if site else is_our_origin
+        if not is_our_page and path not in ("/", "/docs"):
             raise Refusal(
                 403,
                 "Another site's page may not use this server. Call it from a program. If this is its own page behind "
@@ -82,7 +89,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Guard:
-    """Middleware, so that a refused request's body is never read."""
+    """Checks access as middleware, so that a refused request's body is never read."""
 
     app: ASGIApp
     access: Access
@@ -115,7 +122,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def _name_in(host: str) -> str:
-    """The name or address of a Host header: without its port, brackets, capitals or last dot."""
+    """Return the name or address in a Host header, without its port, brackets, capitals or last dot."""
     name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
     return name.lower().removesuffix(".")
 

@@ -23,7 +23,7 @@ _UNAVAILABLE: dict[int | str, dict[str, Any]] = {503: {"model": Problem}}
 
 
 def new_app(access: Access, page: str, unhealthy: Probe, unready: Probe, metrics: CollectorRegistry) -> FastAPI:
-    """An app with the routes that both servers have. `page` names the file in page/ that is served at the root."""
+    """Make an app with the routes that both servers have. `page` names the file in page/ to serve at the root."""
     app = app_with_pages(
         page,
         title="foveate",
@@ -55,7 +55,7 @@ def new_app(access: Access, page: str, unhealthy: Probe, unready: Probe, metrics
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
         refusals.labels(422).inc()
-        problems = (f"{it['loc'][-1]}: {it['msg']}." for it in error.errors())
+        problems = (f"{problem['loc'][-1]}: {problem['msg']}." for problem in error.errors())
         return Refusal(422, f"{' '.join(problems)} /docs lists the options.").response()
 
     @app.exception_handler(HTTPException)
@@ -82,7 +82,7 @@ class _HeadAsGet:
 
 
 def _redirect_without_slash(request: Request) -> Response:
-    """From /docs/ to /docs, by a relative address."""
+    """Redirect from /docs/ to /docs, by a relative address."""
     path = request.scope["path"]
     bare = path.rstrip("/")
     target = "../" * (len(path) - len(bare)) + quote(bare.rpartition("/")[2])
@@ -97,7 +97,7 @@ def _probed(problem: str | None) -> dict[str, str]:
 
 
 def _declare_token(app: FastAPI) -> None:
-    """The guard checks it before any route sees it, so FastAPI wouldn't know to put it in the docs."""
+    """Put the token in the API's docs. The guard checks it before any route does, so FastAPI doesn't know of it."""
     generate = app.openapi
 
     def openapi() -> dict[str, Any]:

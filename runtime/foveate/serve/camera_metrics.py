@@ -24,19 +24,22 @@ _HELP = {
 
 
 class CameraMetrics(Collector):
+    """Works out the metrics at each scrape, from a status that is None until the model is loaded."""
+
     def __init__(self, status: Callable[[], Status | None]) -> None:
         self._status = status
 
     def collect(self) -> list[Metric]:
-        families = {
-            name: Metric(
-                f"foveate_{name.removesuffix('_total')}", text, "counter" if name.endswith("_total") else "gauge"
-            )
-            for name, text in _HELP.items()
-        }
-        for name, labels, value in _samples(status) if (status := self._status()) else ():
-            families[name].add_sample(f"foveate_{name}", labels, value)
+        families = {name: _family(name) for name in _HELP}
+        if status := self._status():
+            for name, labels, value in _samples(status):
+                families[name].add_sample(f"foveate_{name}", labels, value)
         return list(families.values())
+
+
+def _family(name: str) -> Metric:
+    kind = "counter" if name.endswith("_total") else "gauge"
+    return Metric(f"foveate_{name.removesuffix('_total')}", _HELP[name], kind)
 
 
 def _samples(status: Status) -> Iterator[tuple[str, dict[str, str], float]]:

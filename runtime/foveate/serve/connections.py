@@ -39,7 +39,10 @@ class Impatient(H11Protocol):
 
 @dataclass(frozen=True)
 class Lingering:
-    """Closing on an unread body resets the connection, and the answer is lost. So the rest is read and thrown away."""
+    """Reads and throws away the rest of a body before it answers on a connection that will close.
+
+    Closing on an unread body resets the connection, and the answer is lost.
+    """
 
     app: ASGIApp
 
@@ -64,8 +67,7 @@ class Lingering:
                     await asyncio.wait_for(discard(), _LINGER_SECONDS)
             await send(message)
 
-        await (
-            self.app(scope, next_part, answer)
-            if closes and scope["method"] == "POST"
-            else self.app(scope, receive, send)
-        )
+        if closes and scope["method"] == "POST":
+            await self.app(scope, next_part, answer)
+        else:
+            await self.app(scope, receive, send)

@@ -18,9 +18,9 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def listening(app: FastAPI, access: Access, drain: int) -> Iterator[None]:
-    """On leaving, new connections are refused, and requests in hand get `drain` seconds to finish."""
+    """Serve an app inside the block. After it, requests in hand get `drain` seconds, and new ones are refused."""
     try:
-        [(family, *_, address), *_] = socket.getaddrinfo(access.host, access.port, type=socket.SOCK_STREAM)
+        family, *_, address = socket.getaddrinfo(access.host, access.port, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
         raise FoveateError(
@@ -41,7 +41,7 @@ def listening(app: FastAPI, access: Access, drain: int) -> Iterator[None]:
         access_log=False,
         server_header=False,
     )
-    # Out of descriptors, it would log a traceback for each try, thousands a second.
+    # Out of descriptors, asyncio would log a traceback for each try, thousands a second.
     logging.getLogger("asyncio").addFilter(lambda record: "socket.accept()" not in str(record.msg))
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=[[listener]], name="foveate-http", daemon=True)

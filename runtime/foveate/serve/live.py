@@ -22,7 +22,7 @@ _LOADING = "The model is loading. Building a GPU engine can take several minutes
 
 
 class LiveView:
-    """It answers from the start, and is ready once it is given its `watcher`."""
+    """The server of `watch`. It answers from the start, and is ready once it is given its `watcher`."""
 
     def __init__(self, access: Access) -> None:
         self.watcher: Watcher | None = None

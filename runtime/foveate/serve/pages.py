@@ -22,7 +22,7 @@ _ONLY_OUR_OWN = (
 
 
 def app_with_pages(page: str, **settings: Any) -> FastAPI:
-    """An app that serves the file `page` of page/ at its root, and its API's docs at /docs."""
+    """Make an app that serves the file `page` of page/ at its root, and its API's docs at /docs."""
     app = FastAPIOffline(
         docs_url=None,  # its own page has absolute addresses
         redoc_url=None,

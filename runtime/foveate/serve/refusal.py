@@ -11,6 +11,8 @@ class Problem(BaseModel):
 
 
 class Refusal(Exception):
+    """Raised to answer a request with an HTTP status and a message that says what to change."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status

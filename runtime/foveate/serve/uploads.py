@@ -26,6 +26,8 @@ PIL.Image.MAX_IMAGE_PIXELS = None  # the process is ours, and our own limit says
 
 @dataclass(frozen=True)
 class Limits:
+    """How much a server takes on."""
+
     body_mb: float = 32
     megapixels: float = 50
     queue: int = 32  # requests in hand: arriving, waiting or running
@@ -34,6 +36,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class Upload:
+    """An image file as it was sent, not yet decoded."""
+
     name: str  # as the caller gave it. It is only ever sent back.
     content: bytes
 
@@ -48,6 +52,7 @@ class Upload:
 
 
 async def read_upload(request: Request, limits: Limits) -> Upload:
+    """Read the file that is a request's body, or the one file of its form."""
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise Refusal(415, "An image is compressed already. Send it as it is, with no Content-Encoding.")
     try:
@@ -78,6 +83,8 @@ async def _read(request: Request, most: int) -> Upload:
 
 
 async def _limited(request: Request, most: int) -> AsyncGenerator[bytes, None]:
+    """Yield a request's body, and refuse it as soon as it is known to be over `most` bytes."""
+
     def require(size: int) -> None:
         if size > most:
             raise Refusal(413, f"The body is over {most / 1e6:g} MB. Send a smaller file, such as a JPEG.")
@@ -85,5 +92,6 @@ async def _limited(request: Request, most: int) -> AsyncGenerator[bytes, None]:
     require(int(request.headers.get("content-length", 0)))
     size = 0
     async for chunk in request.stream():
-        require(size := size + len(chunk))
+        size += len(chunk)
+        require(size)
         yield chunk

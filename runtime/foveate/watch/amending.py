@@ -14,7 +14,7 @@ from foveate.watch.sections import Section, changed
 def amended(
     config: Config, model: Mapping[str, Any], cameras: Mapping[str, Any], json_path: str | None, video: str | None
 ) -> Config:
-    """With the command line's options, which are already checked, in place of its own. None changes nothing."""
+    """Return the config with the command line's options, which are already checked. None changes nothing."""
     outputs: dict[str, Section] = {}
     if json_path:
         lines = JsonConfig.model_validate(json_path)
@@ -32,10 +32,13 @@ def amended(
 
 
 def refuse_replacing_inputs(config: Config, config_path: Path | None) -> None:
-    outputs, remotes = config.outputs, filter(None, [config.outputs.mqtt, config.outputs.webhook])
+    """Raise if an output would write over an input or another output, or would in time delete an input."""
+    outputs = config.outputs
+    remotes = filter(None, [outputs.mqtt, outputs.webhook])
     videos = [Path(camera.source.target) for camera in config.cameras.values() if camera.source.kind == "file"]
-    keys = [file for remote in remotes for file in (remote.ca_file, remote.cert_file, remote.key_file)]
-    taken = {Path(it).resolve() for it in [config.model.path, config.model.spec, config_path, *videos, *keys] if it}
+    certificates = [file for remote in remotes for file in remote.tls_files]
+    inputs = [config.model.path, config.model.spec, config_path, *videos, *certificates]
+    taken = {Path(file).resolve() for file in inputs if file}
     for path in filter(None, [outputs.json_lines.path if outputs.json_lines else None, outputs.status]):
         if is_media(path.name):
             raise OptionError(f"{path} would put JSON in a picture or video file. Give it a .jsonl name.")
@@ -47,10 +50,14 @@ def refuse_replacing_inputs(config: Config, config_path: Path | None) -> None:
 
 
 def shard_of(config: Config, number: int, count: int) -> Config:
-    """Every `count`th camera. One that is not enabled keeps its place, so that no other moves and leaves its totals."""
+    """Return the config with only every `count`th camera.
+
+    A camera that is not enabled keeps its place, so that no other moves to another shard and leaves its totals.
+    """
     if count > len(config.cameras):
         raise OptionError(f"There are only {len(config.cameras)} cameras for {count} shards. Use fewer.")
     ours = {name: camera for name, camera in list(config.cameras.items())[number - 1 :: count] if camera.enabled}
     if not ours:
-        raise OptionError(f"No camera{f' of shard {number}' * (count > 1)} is enabled, so there is nothing to watch.")
+        which = f" of shard {number}" if count > 1 else ""
+        raise OptionError(f"No camera{which} is enabled, so there is nothing to watch.")
     return changed(config, cameras=ours)

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 def is_plausible(seconds: float) -> bool:
-    """Whether a Unix time comes from a clock that has been set."""
+    """Tell whether a Unix time comes from a clock that has been set."""
     return seconds >= _EARLIEST
 
 

@@ -39,12 +39,13 @@ def read_config(path: Path) -> Config:
 
 
 def command_line_config(model: str, sources: Sequence[str]) -> Config:
+    """Make the config for `foveate watch MODEL SOURCE...`."""
     cameras = {f"camera{number}": source for number, source in enumerate(sources, start=1)}
     return _checked({"model": model, "cameras": cameras}, Path(), lambda keys, problem: f"{keys[-2]}: {problem}")
 
 
 def _checked(content: object, folder: Path, describe: Callable[[Keys, str], str]) -> Config:
-    """Paths start from `folder`. `describe` words each mistake."""
+    """Validate a config, whose paths start from `folder`. `describe` words each mistake."""
     try:
         return Config.model_validate(content, context=folder)
     except ValidationError as error:
@@ -53,13 +54,15 @@ def _checked(content: object, folder: Path, describe: Callable[[Keys, str], str]
 
 
 def _mistake(found: ErrorDetails) -> tuple[Keys, str]:
-    """The keys that lead to it, and what is wrong."""
-    keys, cause = tuple(key for key in found["loc"] if key != "[key]"), found.get("ctx", {}).get("error")
+    """Return the keys that lead to a mistake, and what is wrong."""
+    keys = tuple(key for key in found["loc"] if key != "[key]")
+    cause = found.get("ctx", {}).get("error")
     if isinstance(cause, UnknownKey):
         keys += (cause.key,)
     return keys, str(cause or _WORDING.get(found["type"], found["msg"].replace("Input should", "It must") + "."))
 
 
 def _located(path: Path, lines: dict[Keys, int], keys: Keys, problem: str) -> str:
+    """Word a mistake with its keys, and with the line of the innermost of them that is in the file."""
     line = next((lines[keys[:count]] for count in range(len(keys), 0, -1) if keys[:count] in lines), None)
     return ": ".join(filter(None, [f"{path}, line {line}" if line else str(path), dotted(keys), problem]))

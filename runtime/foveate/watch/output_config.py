@@ -5,11 +5,7 @@ import socket
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-    PrivateAttr,
-)
+from pydantic import Field, PositiveFloat, PrivateAttr
 
 from foveate.errors import OptionError
 from foveate.sources.addresses import Url, expand
@@ -30,27 +26,29 @@ def _header(text: str, _: Path) -> str:
     return value
 
 
-class Kept(Section):
-    """Files, of which the oldest are deleted."""
+class RetentionConfig(Section):
+    """The limits of an output's files, beyond which the oldest are deleted."""
 
     max_mb: PositiveFloat = 1000
     max_days: PositiveFloat = 30
 
 
-class JsonConfig(Kept):
+class JsonConfig(RetentionConfig):
     main_key = "path"
 
     path: Annotated[Path | None, from_text(lambda text, folder: None if text == "-" else path_from(text, folder))]
     frames: bool = True
 
 
-class FolderConfig(Kept):
+class FolderConfig(RetentionConfig):
     main_key = "folder"
 
     folder: File
 
 
 class Remote(Section):
+    """The settings that MQTT and the webhook share."""
+
     main_key = "url"
 
     url: Url
@@ -59,6 +57,10 @@ class Remote(Section):
     ca_file: File | None = None
     cert_file: File | None = None
     key_file: File | None = None
+
+    @property
+    def tls_files(self) -> list[Path]:
+        return [path for path in (self.ca_file, self.cert_file, self.key_file) if path]
 
 
 class MqttConfig(Remote):

@@ -6,9 +6,11 @@ import os
 import platform
 import queue
 import signal
+import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from foveate.errors import FoveateError
@@ -22,7 +24,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def handling(**handlers: Callable[[], None]) -> Iterator[None]:
-    """Signals by name, for those that this system has."""
+    """Handle signals inside the block. They are given by name, and those that this system lacks are passed over."""
 
     def handle(number: int, frame: object) -> None:
         handlers[signal.Signals(number).name]()
@@ -37,6 +39,7 @@ def handling(**handlers: Callable[[], None]) -> Iterator[None]:
 
 @contextmanager
 def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
+    """Call `stop` on SIGTERM or SIGINT, and end the process if the block has not finished soon after."""
     last_resort = _exit_after(_LAST_RESORT)
 
     def handle() -> None:
@@ -51,47 +54,59 @@ def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
         last_resort.cancel()
 
 
-@contextmanager
-def logging_aside() -> Iterator[None]:
-    """The log may be on a full disk, or in a pipe that nobody reads. Then lines are lost, and nothing else is."""
-    ours, lines = logging.getLogger("foveate"), queue.Queue[logging.LogRecord | None](_MOST_LOG_LINES)
-    handlers = ours.handlers
+class _BackgroundHandler(logging.Handler):
+    """Passes records to other handlers on a thread of its own, and drops those that find its queue full.
 
-    def put(record: logging.LogRecord | None) -> None:
+    logging's QueueHandler and QueueListener won't do. The first reports a full queue on standard error, which may be
+    what is stuck. The second dies of a failed write, and while it is stuck it holds a lock that Python needs to exit.
+    """
+
+    def __init__(self, handlers: Sequence[logging.Handler]) -> None:
+        super().__init__()
+        self._records = queue.Queue[logging.LogRecord | None](_MOST_LOG_LINES)
+        threading.Thread(target=self._write, args=[handlers], name="foveate-log", daemon=True).start()
+
+    def emit(self, record: logging.LogRecord | None) -> None:
+        """Queue a record. None ends the thread, once it has written those before."""
         with suppress(queue.Full):
-            lines.put_nowait(record)
+            self._records.put_nowait(record)
 
-    def write() -> None:
-        while record := lines.get():
+    def _write(self, handlers: Sequence[logging.Handler]) -> None:
+        while record := self._records.get():
             for handler in handlers:
                 with suppress(OSError):
                     handler.emit(record)
 
-    class Aside(logging.Handler):
-        emit = staticmethod(put)
 
-    writer = threading.Thread(target=write, name="foveate-log", daemon=True)
-    writer.start()
-    ours.handlers = [Aside()]
+@contextmanager
+def logging_aside() -> Iterator[None]:
+    """Write the log in the background. On a full disk or an unread pipe, lines are lost and nothing is held up."""
+    ours = logging.getLogger("foveate")
+    handlers = ours.handlers
+    background = _BackgroundHandler(handlers)
+    ours.handlers = [background]
     try:
         yield
     finally:
-        put(None)
+        background.emit(None)
         ours.handlers = handlers
 
 
 @contextmanager
 def leaving_threads_behind() -> Iterator[None]:
-    """A thread may be stuck for good in a driver or a pipe. Python's own shutdown could hang or crash on that."""
+    """End the process after the block, if a thread that it started is still at work.
+
+    Such a thread may be stuck for good in a driver or a pipe, and Python's own shutdown could hang or crash on that.
+    """
     earlier = set(threading.enumerate())
 
     def are_stuck() -> bool:
-        end = time.monotonic() + _STRAGGLERS  # AnyIO's are the live view's, and end with it
-        while (
-            left := {it for it in threading.enumerate() if "AnyIO" not in it.name} - earlier
-        ) and time.monotonic() < end:
+        deadline = time.monotonic() + _STRAGGLERS
+        while any(map(_runs_our_code, set(threading.enumerate()) - earlier)):
+            if time.monotonic() >= deadline:
+                return True
             time.sleep(0.01)
-        return bool(left)
+        return False
 
     try:
         yield
@@ -108,12 +123,23 @@ def leaving_threads_behind() -> Iterator[None]:
 
 
 def release_memory() -> None:
-    """glibc keeps what each thread has freed, and decoders and encoders that come and go leave it in pieces."""
+    """Give freed memory back to the system.
+
+    glibc keeps what each thread has freed, and decoders and encoders that come and go leave it in pieces.
+    """
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
 
+def _runs_our_code(thread: threading.Thread) -> bool:
+    """Tell whether foveate is on a thread's stack. It is not for an idle thread of a library, as of the web server."""
+    top = sys._current_frames().get(thread.ident or 0)
+    stack = traceback.walk_stack(top) if top else ()
+    return any(frame.f_globals.get("__name__", "").startswith("foveate.") for frame, _ in stack)
+
+
 def _exit_after(seconds: float) -> threading.Timer:
+    """Return a timer, not yet started, that ends the process."""
     timer = threading.Timer(seconds, os._exit, [1])
     timer.daemon = True
     return timer

@@ -34,7 +34,7 @@ def recognise(path: str, known: Sequence[Recording], last_id: int) -> Recording:
 
     running = _running_checksums(first_packets(path, _PACKETS))
     # A file that is still being written may end in half a packet.
-    whole = len(running) - (len(running) > 1)
+    whole = len(running) - 1 if len(running) > 1 else len(running)
     numbers = {whole, *(2**power for power in range(whole.bit_length()))} - {0}
     checksums = {number: running[number - 1] for number in sorted(numbers)}
     for old in known:
@@ -46,4 +46,5 @@ def recognise(path: str, known: Sequence[Recording], last_id: int) -> Recording:
 
 
 def _running_checksums(packets: Iterable[bytes]) -> list[int]:
+    """Return the checksum of the first packet, of the first two, and so on."""
     return list(accumulate(packets, lambda checksum, packet: zlib.crc32(packet, checksum), initial=0))[1:]

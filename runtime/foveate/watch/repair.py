@@ -39,6 +39,7 @@ def repair_state(folder: Path) -> None:
 
 
 def _replace(folder: Path) -> None:
+    """Write a new state file from the rows that are whole, and put it in the place of the damaged one."""
     with TemporaryDirectory(dir=folder) as scratch:
         readings = [_with_new_first_page(folder, Path(scratch)), folder / NAME]
         totals = _totals(_most_rows(readings, "totals"))
@@ -61,7 +62,7 @@ def _replace(folder: Path) -> None:
 
 
 def _with_new_first_page(folder: Path, scratch: Path) -> Path:
-    """A copy of the state file with a new one's header and schema, without which no row can be read."""
+    """Return a copy of the state file with a new one's header and schema, without which no row can be read."""
     Store(scratch).close()
     copy = scratch / NAME
     page = bytearray(copy.read_bytes()[:_PAGE])
@@ -74,6 +75,7 @@ def _with_new_first_page(folder: Path, scratch: Path) -> Path:
 
 
 def _most_rows(paths: list[Path], table: str) -> list[_Row]:
+    """Return a table's rows from whichever file gives the most."""
     return max((list(_rows(path, table)) for path in paths), key=len)
 
 
@@ -101,7 +103,7 @@ def _messages(rows: list[_Row]) -> dict[str, list[Message]]:
 
 
 def _rows(path: Path, table: str) -> Iterator[_Row]:
-    """Each row that can be read, after its rowid."""
+    """Yield each row that can be read, after its rowid."""
     with closing(sqlite3.connect(path)) as database:
         database.text_factory = lambda text: text.decode(errors="replace")
         with suppress(*_UNREADABLE):
@@ -116,7 +118,7 @@ def _rows(path: Path, table: str) -> Iterator[_Row]:
 
 
 def _rows_by_seeking(database: sqlite3.Connection, table: str, first: int) -> Iterator[_Row]:
-    """The rows from the rowid `first` on, each looked up alone, so that a damaged page does not end the scan."""
+    """Yield the rows from the rowid `first` on. Each is looked up alone, so that a damaged page ends no scan."""
     query = f"SELECT rowid, * FROM {table} WHERE rowid >= ? ORDER BY rowid LIMIT 1"
     skip = 0
     while skip < _LONGEST_SKIP:

@@ -53,12 +53,12 @@ class DamagedState(OutputError):
 
 
 def backup_of(camera: str, text: str) -> bytes:
-    """A compressed copy of a camera's row. It has zlib's checksum, so it both reveals damage and mends it."""
+    """Return a compressed copy of a camera's row. It has zlib's checksum, so it both reveals damage and mends it."""
     return zlib.compress(f"{camera}\n{text}".encode(), level=1)
 
 
 def from_backup(backup: Any) -> tuple[str, str] | None:
-    """The camera and the text that `backup_of` was given, or None if the backup is damaged."""
+    """Return the camera and the text that `backup_of` was given, or None if the backup is damaged."""
     try:
         camera, text = zlib.decompress(backup).decode().split("\n", 1)
     except (zlib.error, TypeError, ValueError):
@@ -71,7 +71,7 @@ def checksum_of(destination: str, camera: str, is_event: int, message_id: str, b
 
 
 def are_totals(camera: Any, text: Any) -> bool:
-    """Whether a row holds a camera's name, and JSON with a time in `since` and numbers by class in `counts`."""
+    """Tell whether a row holds a camera's name, and JSON with a time in `since` and numbers by class in `counts`."""
     try:
         saved = json.loads(text)
         counts = [count for ways in saved["counts"].values() for way in ways.values() for count in way.values()]
@@ -82,7 +82,7 @@ def are_totals(camera: Any, text: Any) -> bool:
 
 
 def is_message(destination: Any, camera: Any, is_event: Any, message_id: Any, body: Any, *checksum: Any) -> bool:
-    """Whether a row of the spool is whole. One of version 1 has no checksum, so it is held to its own JSON."""
+    """Tell whether a row of the spool is whole. One of version 1 has no checksum, so it is held to its own JSON."""
     try:
         ours = checksum_of(destination, camera, is_event, message_id, body)
         if checksum:
@@ -94,7 +94,7 @@ def is_message(destination: Any, camera: Any, is_event: Any, message_id: Any, bo
 
 
 def verify(database: sqlite3.Connection, path: Path) -> int:
-    """Raise unless every row is as it was written. Returns the file's version, which is 0 for a new one."""
+    """Raise unless every row is as it was written. Return the file's version, which is 0 for a new one."""
     version: int = database.execute("PRAGMA user_version").fetchone()[0]
     if version > VERSION:
         raise OutputError(f"{path} was written by a newer foveate. Update this one, or set another `state`.")
@@ -155,15 +155,17 @@ def opening(path: Path) -> Iterator[None]:
 
 
 def _problems(database: sqlite3.Connection, version: int) -> Iterator[str]:
+    """Yield each way in which a state file is damaged."""
     if version < 1 or database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
         yield "its structure is broken"
     has_checks = version > 1
     if has_checks != any(column[1] == "backup" for column in database.execute("PRAGMA table_info(totals)")):
         yield "its version number is wrong"
-    for camera, text, *backup in database.execute(f"SELECT camera, json{', backup' * has_checks} FROM totals"):
+    columns = "camera, json, backup" if has_checks else "camera, json"
+    for camera, text, *backup in database.execute(f"SELECT {columns} FROM totals"):
         if not are_totals(camera, text) or (backup and from_backup(*backup) != (camera, text)):
             yield f"the totals of {camera!r} have changed"
-    columns = f"number, destination, camera, is_event, id, body{', checksum' * has_checks}"
+    columns = "number, destination, camera, is_event, id, body" + (", checksum" if has_checks else "")
     for number, *row in database.execute(f"SELECT {columns} FROM spool"):
         if not is_message(*row):
             yield f"the unsent message number {number} has changed"

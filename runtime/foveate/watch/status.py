@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from foveate.sources.feed import State
-from foveate.watch.totals import captions
+from foveate.tracking.events import captions
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,9 @@ class CameraStatus:
 
     def __str__(self) -> str:
         parts = [f"{self.fps:.1f} fps"] if self.fps else []
-        parts += [f"{1000 * self.delay:.0f} ms behind"] if self.delay is not None and self.fps else []
-        parts += [f"{self.processed} frames"]
+        if self.fps and self.delay is not None:
+            parts.append(f"{1000 * self.delay:.0f} ms behind")
+        parts.append(f"{self.processed} frames")
         counted = ("reused", "dropped", "damaged", "failed", "reconnects")
         parts += [f"{getattr(self, name)} {name}" for name in counted if getattr(self, name)]
         places = [f"{place}: {text}" for place, text in captions(self.totals["counts"]).items()]
@@ -53,10 +54,8 @@ class EventOutputStatus(OutputStatus):
     set_aside: int = 0  # of those waiting: they were refused, and hold up no others
 
     def __str__(self) -> str:
-        parts = [super().__str__()]
-        parts += [f"{self.set_aside} set aside"] if self.set_aside else []
-        parts += [f"{self.lost_events} events lost"] if self.lost_events else []
-        return ", ".join(parts)
+        counts = {"set aside": self.set_aside, "events lost": self.lost_events}
+        return ", ".join([super().__str__(), *(f"{count} {words}" for words, count in counts.items() if count)])
 
 
 @dataclass(frozen=True)
@@ -73,13 +72,14 @@ class Status:
     outputs: dict[str, OutputStatus]
 
     def lines(self) -> Iterator[str]:
+        """Yield a line for each camera, and for each output that has had trouble."""
         yield from (f"{name}: {camera}." for name, camera in self.cameras.items())
         for name, output in self.outputs.items():
             if output.dropped or output.error:
                 yield f"The {name} output: {output}. {output.error}".rstrip()
 
     def failed_outputs(self, was_stopped: bool) -> list[str]:
-        """The outputs that make a run a failure. After a signal to stop, only those that lost events do."""
+        """Name the outputs that make a run a failure. After a signal to stop, only those that lost events do."""
         return [name for name, output in self.outputs.items() if _has_failed(output, was_stopped)]
 
 

@@ -40,7 +40,7 @@ class Store:
         self.waiting = Counter[str]()
         self.sizes = Counter[str]()
         self._path = folder / state_file.NAME
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         with writing(f"the state folder {folder}"):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with ExitStack() as opened, state_file.opening(self._path):
@@ -66,7 +66,7 @@ class Store:
     ) -> dict[str, list[bool]]:
         """Save cameras' totals and destinations' messages, and delete those whose ids are in `receipts`: all or none.
 
-        Returns, for each message that a destination lost to stay within `most_bytes`, whether it was an event.
+        Return, for each message that a destination lost to stay within `most_bytes`, whether it was an event.
         Those in `keeping_events` lose only frames.
         """
         texts = {camera: json.dumps(saved) for camera, saved in totals.items()}
@@ -85,7 +85,7 @@ class Store:
         return evicted
 
     def oldest(self, destination: str, after: int, count: int, up_to: int = NEWEST) -> dict[int, Message]:
-        """A destination's first messages in a range of numbers. Each message has a higher number than the last."""
+        """Return a destination's first messages in a range of numbers. A later message has a higher number."""
         query = """
             SELECT number, camera, is_event, id, body FROM spool
             WHERE destination = ? AND number > ? AND number <= ? ORDER BY number LIMIT ?
@@ -95,7 +95,7 @@ class Store:
             return {number: Message(*fields) for number, *fields in rows}
 
     def count(self, destination: str, up_to: int) -> int:
-        """How many of a destination's messages have a number of at most `up_to`."""
+        """Count a destination's messages that have a number of at most `up_to`."""
         query = "SELECT count(*) FROM spool WHERE destination = ? AND number <= ?"
         with self._transaction():
             return int(self._database.execute(query, (destination, up_to)).fetchone()[0])
@@ -106,10 +106,11 @@ class Store:
             self._delete(destination, numbers)
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             self._opened.close()
 
     def _prepare(self) -> None:
+        """Verify the file, and only then change its settings and its version."""
         version = state_file.verify(self._database, self._path)
         for setting in _SETTINGS:
             self._database.execute(f"PRAGMA {setting}")
@@ -123,6 +124,7 @@ class Store:
         self.sizes[destination] += sum(len(message.body) for message in messages)
 
     def _numbers(self, destination: str, ids: set[str]) -> list[int]:
+        """Return the numbers of the messages with these ids. They are mostly the oldest, so the scan ends early."""
         query = "SELECT number, id FROM spool WHERE destination = ? ORDER BY number"
         with closing(self._database.execute(query, [destination])) as rows:
             return list(islice((number for number, message_id in rows if message_id in ids), len(ids)))
@@ -151,7 +153,8 @@ class Store:
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        with self._turn:
+        """Commit all that the block does or none of it, and keep `waiting` and `sizes` true either way."""
+        with self._lock:
             waiting = self.waiting.copy()
             sizes = self.sizes.copy()
             try:

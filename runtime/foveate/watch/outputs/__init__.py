@@ -1,9 +1,14 @@
-"""Where `watch` sends what it finds. Each output has a thread of its own, and nothing here waits but closing."""
+"""Where `watch` sends what it finds. Each `Output` has a thread of its own, and nothing here waits but closing.
+
+Pictures, JSON lines and the status file are `QueuedOutput`s, whose items wait in memory. The `Journal` commits each
+camera's state and messages to the store, from whose spool a `RemoteOutput` sends to MQTT or the webhook.
+"""
 
 import logging
 import math
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -13,15 +18,16 @@ from foveate.files import refuse_replacing_other_kind, require_writable, save
 from foveate.sinks.records import Record, encoded
 from foveate.watch.config import Config
 from foveate.watch.output_config import FolderConfig, Remote
-from foveate.watch.outputs.courier import Courier, Transport
 from foveate.watch.outputs.disk import Disks
 from foveate.watch.outputs.journal import Journal, Route
 from foveate.watch.outputs.json_lines import Piped, open_lines
-from foveate.watch.outputs.json_outlet import JsonOutlet
+from foveate.watch.outputs.json_output import JsonOutput
 from foveate.watch.outputs.names import CameraSeries
-from foveate.watch.outputs.outlet import Drops, Outlet, Output
-from foveate.watch.outputs.pictures import Clips, Snapshots, View
+from foveate.watch.outputs.output import Drops, Output, QueuedOutput, Writer
+from foveate.watch.outputs.pictures import Snapshots, Videos, View
+from foveate.watch.outputs.remote import RemoteOutput
 from foveate.watch.outputs.retention import KeepAll, Retention
+from foveate.watch.outputs.sender import Sender
 from foveate.watch.outputs.webhook import Webhook
 from foveate.watch.state_file import Message
 from foveate.watch.status import OutputStatus, Status, UnusedOutputStatus
@@ -41,7 +47,10 @@ log = logging.getLogger(__name__)
 
 
 class Outputs:
-    """Making one checks its settings, and writes nothing. After `start`, it is safe from many threads."""
+    """All the outputs of one config.
+
+    Making them checks their settings, and writes nothing. After `start`, they are safe from many threads.
+    """
 
     def __init__(self, config: Config) -> None:
         wanted = config.outputs
@@ -51,18 +60,18 @@ class Outputs:
         spare = 2 * len(config.cameras)
         self._room = _RECORDS + spare
         self._lines = wanted.json_lines and open_lines(wanted.json_lines, disks, self._is_finite)
-        self._json = self._lines and JsonOutlet(self._lines, self._room)
+        self._json = self._lines and JsonOutput(self._lines, self._room)
         self._series: list[CameraSeries] = []
-        clips = wanted.video and Clips(self._retention(wanted.video, ".mp4", config, disks))
-        self._video = clips and Outlet("video", clips, _PICTURES + spare)
-        self._album = wanted.snapshots and Snapshots(self._retention(wanted.snapshots, ".jpg", config, disks))
-        self._snapshots = self._album and Outlet("snapshots", self._album, _PICTURES + spare)
-        self._status_file = wanted.status and Outlet("status", _Replaced(wanted.status), _RECORDS)
+        videos = wanted.video and Videos(self._retention(wanted.video, ".mp4", config, disks))
+        self._video = videos and QueuedOutput[View]("video", videos, _PICTURES + spare)
+        self._jpegs = wanted.snapshots and Snapshots(self._retention(wanted.snapshots, ".jpg", config, disks))
+        self._snapshots = self._jpegs and QueuedOutput[tuple[Path, View]]("snapshots", self._jpegs, _PICTURES + spare)
+        self._status_file = wanted.status and QueuedOutput[bytes]("status", _StatusFile(wanted.status), _RECORDS)
         self._status_at = -math.inf
         self._status_every = wanted.status_every
 
         self._mqtt: Mqtt | None = None
-        self._remotes: dict[str, tuple[Remote, Transport]] = {}
+        self._remotes: dict[str, tuple[Remote, Sender]] = {}
         if wanted.mqtt:
             from foveate.watch.outputs import mqtt  # paho is an extra
 
@@ -72,8 +81,8 @@ class Outputs:
             self._remotes["webhook"] = wanted.webhook, Webhook(wanted.webhook)
         self._store: Store | None = None
         self._journal: Journal | None = None
-        self._couriers: list[Courier] = []
-        self._drops: dict[str, Drops] = {}  # of every output that this process has had
+        self._remote_outputs: list[RemoteOutput] = []
+        self._drops = defaultdict[str, Drops](Drops)  # of every output that this process has had
 
         self._event_destinations = [*self._remotes, *(["json"] if self._json else [])]
         self._frame_destinations = [name for name, (remote, _) in self._remotes.items() if remote.frames]
@@ -83,32 +92,33 @@ class Outputs:
         self.are_none = not (self._all() or self._remotes)
 
     def suit(self, config: Config) -> bool:
-        """Whether they can carry on under this config."""
+        """Tell whether these outputs can carry on under this config."""
         return self._needs == _needs(config)
 
-    def start(self, store: Store | None) -> None:
+    def start(self, store: Store | None, predecessor: "Outputs | None" = None) -> None:
+        """Start every output. From a predecessor, what is not yet saved and the counts of drops carry over."""
+        if predecessor:
+            self._journal = predecessor._journal
+            self._drops = predecessor._drops
         if store:
             self._attach(store)
         for output in self._all():
-            output.drops = self._drops.setdefault(output.name, output.drops)
-            if not output.thread.is_alive():  # the journal may have been handed over
-                output.thread.start()
+            output.start(self._drops[output.name])
         for name, unused in self._unused().items():
             if unused.waiting:
                 log.warning("The spool holds %d messages for the %s output. %s", unused.waiting, name, unused.error)
 
     def hand_over(self, successor: "Outputs", store: Store | None, deadline: float) -> None:
-        """Close these by that monotonic time, and start others. What is not yet saved, and the drops, carry over."""
+        """Close these outputs by that monotonic time, and start others in their place."""
         self._close_all_but_state(deadline)
         if self._status_file:
             self._status_file.close()
         if self._journal:
             self._journal.flush().wait(_LAST_COMMIT)
-        successor._journal = self._journal
-        successor._drops = self._drops
-        successor.start(store)
+        successor.start(store, self)
 
     def frame(self, camera: str, record: Record) -> None:
+        """Pass on a frame's record to the outputs that take frames."""
         if self._json and self._logs_frames:
             self._json.put_frame(encoded(record))
         if self._journal and self._frame_destinations:
@@ -132,11 +142,11 @@ class Outputs:
             self._journal.add([_message(camera, event)], list(self._remotes))
 
     def picture(self, view: View, has_events: bool) -> Path | None:
-        """Queue a frame for the video and the snapshots. Returns where its snapshot will be, if it gets one."""
+        """Queue a frame for the video and the snapshots. Return where its snapshot will be, if it gets one."""
         if self._video:
             self._video.put(view)
-        if has_events and self._album and self._snapshots:
-            path = self._album.new_path(view.camera)
+        if has_events and self._jpegs and self._snapshots:
+            path = self._jpegs.new_path(view.camera)
             return path if self._snapshots.put((path, view)) else None
         return None
 
@@ -147,26 +157,26 @@ class Outputs:
         return all(output.has_caught_up() for output in self._all())
 
     def have_no_reader(self) -> bool:
-        """Whether standard output was the only one, and has been closed, as `| head` does."""
+        """Tell whether standard output was the only output, and has been closed, as `| head` does."""
         return isinstance(self._lines, Piped) and not self._lines.has_reader and self._all() == [self._json]
 
     def status(self) -> dict[str, OutputStatus]:
         return {output.name: output.status() for output in self._all()} | self._unused()
 
     def tick(self, status: Callable[[], Status]) -> None:
-        """Pass on the status if it is due, and wake each output. Call it each second."""
+        """Pass on the status if it is due, and wake each output. Call this each second."""
         if (self._mqtt or self._status_file) and time.monotonic() - self._status_at >= self._status_every:
             self._status_at = time.monotonic()
             body = encoded(asdict(status()))
             if self._mqtt:
                 self._mqtt.offer_stats(body)
             if self._status_file:
-                self._status_file.put(body + b"\n")
+                self._status_file.put(body)
         for output in self._all():
             output.tick()
 
     def close(self, deadline: float, status: Callable[[], Status] | None = None) -> bool:
-        """Write and send what can be by that monotonic time. Returns whether every output has finished.
+        """Write and send what can be by that monotonic time. Return whether every output has finished.
 
         With a `status`, its file comes last, and so tells how all the others ended.
         """
@@ -179,12 +189,13 @@ class Outputs:
             self._journal.abandon()
         if self._status_file:
             if status:
-                self._status_file.put(encoded(asdict(status())) + b"\n")
+                self._status_file.put(encoded(asdict(status())))
             self._status_file.close()
             _wait([self._status_file], time.monotonic() + _LAST_STATUS)
         return not any(output.thread.is_alive() for output in self._all())
 
     def _retention(self, pictures: FolderConfig, suffix: str, config: Config, disks: Disks) -> KeepAll:
+        """Return what looks after the files of a folder of pictures or videos."""
         require_writable(pictures.folder / "picture")
         if config.needs_state:  # no other process can have that folder
             series = CameraSeries(pictures.folder, suffix, config.cameras, config.state, owner="")
@@ -195,15 +206,16 @@ class Outputs:
         return KeepAll(series, disk) if self._is_finite else Retention(series, disk, pictures)
 
     def _attach(self, store: Store) -> None:
+        """Make the outputs that need the store, and tell the journal which of them take messages from its spool."""
         self._store = store
         for series in self._series:
             series.adopt(store.totals.copy())
         self._journal = self._journal or Journal(store, self._room)
         routes = {}
-        for name, (remote, transport) in self._remotes.items():
-            self._couriers.append(Courier(name, transport, store))
+        for name, (remote, sender) in self._remotes.items():
+            self._remote_outputs.append(RemoteOutput(name, sender, store))
             most_bytes = math.inf if self._is_finite else 1e6 * remote.spool_mb
-            routes[name] = Route(self._couriers[-1], most_bytes, is_firm="spool_mb" in remote.model_fields_set)
+            routes[name] = Route(self._remote_outputs[-1], most_bytes, is_firm="spool_mb" in remote.model_fields_set)
         if self._json:
             self._json.attach(store, self._journal)
             routes["json"] = Route(self._json, math.inf if self._is_finite else _UNWRITTEN_BYTES)
@@ -211,21 +223,21 @@ class Outputs:
 
     def _close_all_but_state(self, deadline: float, status: Callable[[], Status] | None = None) -> None:
         """Close all but the journal, which the others need to the end, and the status file."""
-        files = [outlet for outlet in (self._json, self._video, self._snapshots) if outlet]
-        for outlet in files:
-            outlet.close()
+        files = [output for output in (self._json, self._video, self._snapshots) if output]
+        for file in files:
+            file.close()
         if self._journal:
             self._journal.flush().wait(max(deadline - time.monotonic(), 0))
         if status and self._mqtt:
             self._mqtt.offer_stats(encoded(asdict(status())))
-        for courier in self._couriers:  # only now does the spool hold everything
-            courier.close()
-        _wait([*files, *self._couriers], deadline)
-        for output in (*files, *self._couriers):
+        for remote in self._remote_outputs:  # only now does the spool hold everything
+            remote.close()
+        _wait([*files, *self._remote_outputs], deadline)
+        for output in (*files, *self._remote_outputs):
             output.abandon()
 
     def _unused(self) -> dict[str, OutputStatus]:
-        """The outputs that have left the config, with messages still waiting for them or with events lost."""
+        """Return the status of outputs that have left the config with messages still waiting or with events lost."""
         waiting = dict(self._store.waiting) if self._store else {}
         unused: dict[str, OutputStatus] = {}
         for name in (waiting.keys() | self._drops.keys()) - {output.name for output in self._all()}:
@@ -236,12 +248,12 @@ class Outputs:
         return unused
 
     def _all(self) -> list[Output]:
-        outlets = (self._json, self._video, self._snapshots, self._status_file, self._journal)
-        return [*(outlet for outlet in outlets if outlet), *self._couriers]
+        local = self._json, self._video, self._snapshots, self._status_file, self._journal
+        return [output for output in (*local, *self._remote_outputs) if output]
 
 
-class _Replaced:
-    """A file that holds only the newest item."""
+class _StatusFile(Writer[bytes]):
+    """Writes a file that holds only the newest status."""
 
     def __init__(self, path: Path) -> None:
         require_writable(path)
@@ -249,21 +261,16 @@ class _Replaced:
         self._path = path
 
     def write(self, items: Sequence[bytes]) -> None:
-        save(self._path, items[-1], durable=False)
-
-    def tidy(self) -> None:
-        """There is only the one file."""
-
-    def close(self) -> None:
-        """It is always whole."""
+        save(self._path, items[-1] + b"\n", durable=False)
 
 
 def is_finite(config: Config) -> bool:
-    """Whether every source is a file, so that the run ends by itself."""
+    """Tell whether every source is a file, so that the run ends by itself."""
     return all(camera.source.kind == "file" for camera in config.cameras.values())
 
 
 def _needs(config: Config) -> object:
+    """Return all of a config that the outputs depend on."""
     return config.outputs, config.needs_state, is_finite(config)
 
 
@@ -276,6 +283,7 @@ def _message(camera: str, record: Record) -> Message:
 
 
 def _wait(outputs: Iterable[Output], deadline: float) -> None:
+    """Wait until the outputs' threads have ended, or until that monotonic time."""
     threads = [output.thread for output in outputs]
     while any(thread.is_alive() for thread in threads) and time.monotonic() < deadline:
         time.sleep(0.01)

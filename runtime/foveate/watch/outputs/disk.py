@@ -18,23 +18,23 @@ class Expendable(Protocol):
     """Files that can make way."""
 
     def oldest_expendable(self) -> float | None:
-        """The monotonic time of the oldest that can, if there is one."""
+        """Return the monotonic time of the oldest file that can make way, if there is one."""
 
     def expend(self) -> None:
-        """Free the room of that one."""
+        """Free the room of that file."""
 
 
 class Disk:
-    """The file system that holds `folder`. Outputs that share it share one of these, and hold `turn` to delete."""
+    """The file system that holds `folder`. Outputs that share it share one of these, and hold `lock` to delete."""
 
     def __init__(self, folder: Path) -> None:
         self.users: list[Expendable] = []
-        self.turn = threading.RLock()
+        self.lock = threading.RLock()
         self._folder = folder
         self._has_warned = False
 
     def spare(self) -> tuple[float, float]:
-        """The free bytes beyond the reserve, which may be negative, and the reserve."""
+        """Return the free bytes beyond the reserve, which may be negative, and the reserve."""
         existing = next(folder for folder in (self._folder, *self._folder.parents) if folder.exists())
         total, _, free = shutil.disk_usage(existing)
         reserve = min(_RESERVE, _LARGEST_RESERVE * total)  # so none where a file system reports no size
@@ -49,13 +49,13 @@ class Disk:
         return spare >= -reserve / 2
 
     def part_bytes(self, wanted: float) -> float:
-        """How large an output's open files may grow. They can't make way, so on a tight disk they are kept small."""
+        """Return how large an output's open files may grow. They can't make way, so a tight disk keeps them small."""
         spare, reserve = self.spare()
         return wanted if spare > reserve or not reserve else min(wanted, reserve / 4)
 
     def make_room(self) -> None:
-        """Have the oldest files of all its users make way, until the reserve is free."""
-        with self.turn:
+        """Have the oldest files of all the disk's users make way, until the reserve is free."""
+        with self.lock:
             while self.spare()[0] < 0:
                 times = {user: time for user in self.users if (time := user.oldest_expendable()) is not None}
                 if not times:

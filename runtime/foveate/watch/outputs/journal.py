@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from foveate.watch.outputs.disk import NEARLY_FULL, Disk
-from foveate.watch.outputs.outlet import CLOSED, MOST_EVENTS, TOO_SLOW, Output
+from foveate.watch.outputs.output import CLOSED, MOST_EVENTS, TOO_SLOW, Output, has_room
 from foveate.watch.state_file import Message
 from foveate.watch.status import EventOutputStatus
 from foveate.watch.store import Store
 
 
 class Route(NamedTuple):
-    """An output that takes its messages from the spool."""
+    """An output that takes its messages from the spool, and how many bytes of them may wait there."""
 
     output: Output
     most_bytes: float
@@ -37,7 +37,7 @@ class _Batch:
 
 
 class Journal(Output):
-    """The `state` output. It lasts as long as the store, and a reload only changes its `routes`."""
+    """The `state` output, which commits to the store. It outlasts a reload, which only changes its `routes`."""
 
     def __init__(self, store: Store, room: int) -> None:
         super().__init__("state")
@@ -50,7 +50,7 @@ class Journal(Output):
 
     @property
     def waiting(self) -> int:
-        with self._turn:
+        with self._lock:
             unsaved_states = len(self._next.states | self._in_hand.states) if self.error else 0
             return len(self._next.entries) + len(self._in_hand.entries) or unsaved_states
 
@@ -67,24 +67,23 @@ class Journal(Output):
 
         States without messages wait for the next tick, so that all the cameras' checkpoints share one commit.
         """
-        with self._turn:
+        with self._lock:
             batch = self._next
             for message in messages:
-                if len(batch.entries) < self._room + MOST_EVENTS * message.is_event:
+                if has_room(len(batch.entries), self._room, message.is_event):
                     batch.entries.append(_Entry(message, destinations))
                 else:
                     self.drop(1, self.error or TOO_SLOW, events=message.is_event)
             batch.states.update(states or {})
-        if messages and not self.error:  # or else it is tried at the next tick
-            self.wake()
+        if messages:
+            self._wake_unless_failing()
         return batch.was_tried
 
     def acknowledge(self, destination: str, ids: Iterable[str]) -> None:
-        """Take messages out of the spool. It follows their own commit, even if that is still to come."""
-        with self._turn:
+        """Take messages out of the spool. That follows their own commit, even if that is still to come."""
+        with self._lock:
             self._next.receipts[destination].update(ids)
-        if not self.error:
-            self.wake()
+        self._wake_unless_failing()
 
     def flush(self) -> threading.Event:
         """Commit now. The result is set when that has been tried."""
@@ -93,17 +92,14 @@ class Journal(Output):
         return was_tried
 
     def abandon(self) -> None:
-        with self._turn:
+        with self._lock:
             self._give_up(self._in_hand.entries + self._next.entries, CLOSED)
             self._in_hand.entries = []
             self._next.entries = []
 
     def _work(self) -> None:
-        is_last = False
-        while not is_last:
-            self._sleep()
-            is_last = self._closing.is_set()
-            with self._turn:
+        for _ in self._wakeups():
+            with self._lock:
                 self._in_hand = batch = self._next
                 self._next = _Batch()
             try:
@@ -115,11 +111,12 @@ class Journal(Output):
             batch.was_tried.set()
 
     def _commit(self, batch: _Batch) -> None:
+        """Save a batch, and tell each output what its spool has lost to make room."""
         if not (batch.entries or batch.states or batch.receipts):
             self._note(None)
             return
-        has_room = self._disk.fits_frames()
-        if not has_room:
+        disk_has_room = self._disk.fits_frames()
+        if not disk_has_room:
             batch.entries = self._without_frames(batch.entries, NEARLY_FULL)
         messages = defaultdict(list)
         for message, destinations in batch.entries:
@@ -128,18 +125,18 @@ class Journal(Output):
         routes = self.routes
         most_bytes = {name: route.most_bytes for name, route in routes.items()}
         elastic = [name for name, route in routes.items() if not route.is_firm]
-        if not has_room:  # they stay at the size that they have reached, so that totals can still be saved
+        if not disk_has_room:  # they stay at the size that they have reached, so that totals can still be saved
             most_bytes |= {name: max(most_bytes[name], self._store.sizes[name]) for name in elastic}
-        evicted = self._store.save(batch.states, messages, most_bytes, batch.receipts, elastic if has_room else ())
+        evicted = self._store.save(batch.states, messages, most_bytes, batch.receipts, elastic if disk_has_room else ())
         self._note(None)
         for name, are_events in evicted.items():
-            reason = "Its spool is full: see spool_mb." if has_room else NEARLY_FULL
+            reason = "Its spool is full: see spool_mb." if disk_has_room else NEARLY_FULL
             routes[name].output.drop(len(are_events), reason, events=sum(are_events))
             routes[name].output.wake()
 
     def _put_back(self, batch: _Batch) -> None:
         """Keep all of a failed batch but its frames, ahead of what has come since."""
-        with self._turn:
+        with self._lock:
             entries = self._without_frames(batch.entries, self.error) + self._next.entries
             self._give_up(entries[MOST_EVENTS:], self.error)
             self._next.entries = entries[:MOST_EVENTS]

@@ -13,6 +13,7 @@ from foveate.files import append_whole, is_stream, require_writable, writing
 from foveate.watch.output_config import JsonConfig
 from foveate.watch.outputs.disk import Disks
 from foveate.watch.outputs.names import Series, stamped
+from foveate.watch.outputs.output import Writer
 from foveate.watch.outputs.retention import EVENT_START, EventRetention, KeepAll
 
 _DAY = 24 * 3600
@@ -21,8 +22,8 @@ _LONGEST_LINE = 1 << 26  # bytes
 _RECENT_BYTES = 1 << 26  # far more than is written between an event and its leaving the spool
 
 
-class Piped:
-    """Standard output, or a named pipe or a device."""
+class Piped(Writer[bytes]):
+    """Writes lines to standard output, a named pipe or a device."""
 
     def __init__(self, path: Path | None) -> None:
         self.has_reader = True
@@ -46,14 +47,11 @@ class Piped:
         return True
 
     def written_among(self, lines: set[bytes]) -> set[bytes]:
-        """None, since a stream can't be read back."""
+        """Return none of the lines, since a stream can't be read back."""
         return set()
 
     def take_deleted_events(self) -> int:
         return 0
-
-    def tidy(self) -> None:
-        """There are no files."""
 
     def close(self) -> None:
         if self._path and self._file:
@@ -61,12 +59,12 @@ class Piped:
                 self._file.close()
 
 
-class Rotating:
-    """Adds to one file. When that is large or from yesterday, it is renamed with the time, and a new one is begun."""
+class Rotating(Writer[bytes]):
+    """Adds lines to a file. When that is large or from yesterday, it is renamed with the time and another is begun."""
 
-    def __init__(self, path: Path, kept: KeepAll) -> None:
+    def __init__(self, path: Path, retention: KeepAll) -> None:
         self._path = path
-        self._kept = kept
+        self._retention = retention
         self._file: FileIO | None = None
 
     def write(self, lines: Sequence[bytes], durable: bool = False) -> None:
@@ -75,14 +73,14 @@ class Rotating:
             append_whole(self._file or self._open(), b"".join(lines), durable)
 
     def fits_frames(self) -> bool:
-        return self._kept.disk.fits_frames()
+        return self._retention.disk.fits_frames()
 
     def written_among(self, lines: set[bytes]) -> set[bytes]:
-        """Those of the lines that the newest files already hold."""
+        """Return those of the lines that the newest files already hold."""
         found = set[bytes]()
         searched = 0
         with suppress(OSError):  # a repeat is better than a loss
-            rotated = sorted(self._kept.series.paths(), key=lambda path: path.stat().st_mtime, reverse=True)
+            rotated = sorted(self._retention.series.paths(), key=lambda path: path.stat().st_mtime, reverse=True)
             for path in filter(Path.exists, [self._path, *rotated]):
                 with path.open("rb") as file:
                     found |= lines.intersection(line if line.endswith(b"\n") else line + b"\n" for line in file)
@@ -92,13 +90,13 @@ class Rotating:
         return found
 
     def take_deleted_events(self) -> int:
-        """How many events have been deleted to keep within max_mb, since the last call."""
-        count = self._kept.deleted_events
-        self._kept.deleted_events = 0
+        """Return how many events have been deleted to keep within max_mb, since the last call."""
+        count = self._retention.deleted_events
+        self._retention.deleted_events = 0
         return count
 
     def tidy(self) -> None:
-        self._kept.prune()
+        self._retention.prune()
         with writing(self._path):
             status = self._path.stat() if self._path.exists() else None
             if self._file and not (status and os.path.samestat(status, os.fstat(self._file.fileno()))):
@@ -106,14 +104,15 @@ class Rotating:
             if status and self._is_due(status):
                 self.close()
                 self._path.touch()  # its age counts from now, so that a run after a long pause deletes nothing at once
-                self._kept.add(self._path.rename(stamped(self._path.parent, self._path.stem, self._path.suffix)))
+                self._retention.add(self._path.rename(stamped(self._path.parent, self._path.stem, self._path.suffix)))
 
     def _is_due(self, status: os.stat_result) -> bool:
         is_from_earlier_day = status.st_mtime // _DAY < time.time() // _DAY
-        return self._kept.rotates and (is_from_earlier_day or status.st_size >= self._kept.part_bytes())
+        return self._retention.rotates and (is_from_earlier_day or status.st_size >= self._retention.part_bytes())
 
     def close(self) -> None:
-        file, self._file = self._file, None
+        file = self._file
+        self._file = None  # even if closing fails
         if file:
             file.close()
 
@@ -128,7 +127,7 @@ class Rotating:
 
 
 def open_lines(config: JsonConfig, disks: Disks, is_finite: bool) -> Piped | Rotating:
-    """The writer for a config, after checking that it may write there. A finite job keeps one whole file."""
+    """Return the writer for a config, after checking that it may write there. A finite job keeps one whole file."""
     path = config.path
     if path is None or is_stream(path):
         return Piped(path)
@@ -144,6 +143,7 @@ def open_lines(config: JsonConfig, disks: Disks, is_finite: bool) -> Piped | Rot
 
 
 def _is_ours(path: Path) -> bool:
+    """Tell whether a file starts with one of our lines, or with the torn start of one."""
     with writing(path), path.open("rb") as file:
         line = file.readline(_LONGEST_LINE)
     torn = not line.endswith(b"\n") and any(line.startswith(start[: len(line)]) for start in _STARTS)

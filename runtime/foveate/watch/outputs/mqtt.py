@@ -1,4 +1,4 @@
-"""The MQTT transport: topics, the process's status, and telling a refusal from an outage."""
+"""Sending by MQTT: topics, the process's status, and telling a refusal from an outage."""
 
 import logging
 import math
@@ -9,11 +9,10 @@ from pathlib import Path
 
 from foveate.errors import OutputError
 from foveate.watch.output_config import MqttConfig
-from foveate.watch.outputs.courier import Refusal
 from foveate.watch.outputs.mqtt_connection import Connection, HungUp, WrongVersion
 from foveate.watch.outputs.mqtt_presence import status_root
 from foveate.watch.outputs.names import plain_name
-from foveate.watch.outputs.tls import tls_context
+from foveate.watch.outputs.sender import MessageRefusal, tls_context
 from foveate.watch.state_file import Message
 
 _STALE_WILL = 40.0  # seconds within which a broker has published the will of a process that lost its power
@@ -50,7 +49,7 @@ class Mqtt:
         """Have this status sent next, from any thread. Only the newest is sent, and none is spooled."""
         self._stats = body
 
-    def send(self, messages: Sequence[Message]) -> dict[str, Refusal]:
+    def send(self, messages: Sequence[Message]) -> dict[str, MessageRefusal]:
         try:
             self._connected().serve()
             self._send_status()
@@ -60,7 +59,7 @@ class Mqtt:
             reason = (error.strerror or str(error)).rstrip(".")
             raise OutputError(f"{self._config.url.shown}: {reason}.") from error
         return {
-            message.id: Refusal(self._refused(self._topic(message), answer))
+            message.id: MessageRefusal(self._refusal_text(self._topic(message), answer))
             for message, answer in zip(messages, answers, strict=True)
             if answer
         }
@@ -73,11 +72,11 @@ class Mqtt:
     def _topic(self, message: Message) -> str:
         return f"{self._config.topic}/{plain_name(message.camera)}/{'events' if message.is_event else 'frames'}"
 
-    def _refused(self, topic: str, answer: str) -> str:
+    def _refusal_text(self, topic: str, answer: str) -> str:
         return f"{self._config.url.shown} refused {topic} ({answer}). Check its access list and its limits."
 
     def _publish(self, messages: list[tuple[str, bytes]], retain: bool = False) -> list[str]:
-        """Why the broker refused each message, or "" if it did not. Some refuse by hanging up."""
+        """Send messages, and return why the broker refused each, or "" if it did not. Some refuse by hanging up."""
         if not any(self._would_hang_up(*message) for message in messages):
             try:
                 return self._connected().publish(messages, retain)
@@ -86,6 +85,7 @@ class Mqtt:
         return [self._publish_alone(topic, payload, retain) for topic, payload in messages]
 
     def _publish_alone(self, topic: str, payload: bytes, retain: bool) -> str:
+        """Send one message, to find out whether it is the one that the broker hangs up on."""
         if not self._would_hang_up(topic, payload):
             connection = self._connected()  # a broker that has gone fails here, and is not taken to have refused
             try:
@@ -97,7 +97,7 @@ class Mqtt:
         return f"it hangs up on {self._hang_ups[topic][0]} bytes"
 
     def _would_hang_up(self, topic: str, payload: bytes) -> bool:
-        """Whether it lately did on no more than this. Each hang-up marks us offline for a moment."""
+        """Tell whether the broker lately hung up on no more than this. Each hang-up marks us offline for a moment."""
         size, moment = self._hang_ups.get(topic, (0, -math.inf))
         return len(payload) >= size and time.monotonic() - moment < _REMEMBER_HANG_UP
 
@@ -120,9 +120,10 @@ class Mqtt:
         self._complain(topic, *connection.publish([(topic, b"online")], retain=True))
 
     def _complain(self, topic: str, answer: str) -> None:
-        self._complaints[topic] = answer and self._refused(topic, answer)
+        self._complaints[topic] = answer and self._refusal_text(topic, answer)
 
     def _connected(self) -> Connection:
+        """Return the connection. If there is none, connect and say "online"."""
         if self._connection is None:
             self._root = status_root(self._config.url.without_login(), self._config.topic, self._state)
             self._connection = self._open()
@@ -136,6 +137,7 @@ class Mqtt:
         return self._connection
 
     def _open(self) -> Connection:
+        """Connect with MQTT 5, or else with 3.1.1."""
         will_topic = f"{self._root}/status"
         try:
             connection = Connection(self._config, self._id, will_topic, is_version_5=True)

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from foveate.errors import FoveateError
 from foveate.watch.output_config import MqttConfig
-from foveate.watch.outputs.tls import tls_context
+from foveate.watch.outputs.sender import tls_context
 
 try:
     from paho.mqtt.client import Client, MQTTMessage
@@ -37,13 +37,13 @@ class WrongVersion(ConnectionError):
 
 
 class Connection:
-    """Its last will is a retained "offline" on `status_topic`. Every failure is an OSError."""
+    """An open connection, whose last will is a retained "offline" on `status_topic`. Every failure is an OSError."""
 
     def __init__(self, config: MqttConfig, client_id: str, status_topic: str, is_version_5: bool) -> None:
         self.heard: bytes | None = None  # the last payload on the topic that it listens to
         self._config = config
         self._answers: dict[int, ReasonCode] = {}  # by packet id
-        self._verdict: ReasonCode | None = None
+        self._connect_answer: ReasonCode | None = None
         self._largest_packet = 2**28
         self._window = _MOST_IN_FLIGHT
         version = MQTTProtocolVersion.MQTTv5 if is_version_5 else MQTTProtocolVersion.MQTTv311
@@ -60,7 +60,7 @@ class Connection:
             raise
 
     def publish(self, messages: Sequence[tuple[str, bytes]], retain: bool = False) -> list[str]:
-        """Send topics and payloads with QoS 1. Returns, for each, why the broker refused it, or "" if it did not."""
+        """Send topics and payloads with QoS 1. Return, for each, why the broker refused it, or "" if it did not."""
         answers = []
         for start in range(0, len(messages), self._window):
             packet_ids = [
@@ -83,7 +83,7 @@ class Connection:
             raise HungUp
         has_decrypted = isinstance(connection, ssl.SSLSocket) and connection.pending()
         with selectors.DefaultSelector() as selector:
-            selector.register(connection, selectors.EVENT_READ | selectors.EVENT_WRITE * client.want_write())
+            selector.register(connection, selectors.EVENT_READ | (selectors.EVENT_WRITE if client.want_write() else 0))
             selector.select(0 if has_decrypted else seconds)
         try:
             has_failed = client.loop_read() or client.loop_write() or client.loop_misc()  # none of them blocks
@@ -108,15 +108,16 @@ class Connection:
         try:
             self._serve_until(self._client.is_connected)
         except HungUp:
-            if self._verdict is None or not self._verdict.is_failure:
+            if self._connect_answer is None or not self._connect_answer.is_failure:
                 raise
-            kind = WrongVersion if self._verdict == "Unsupported protocol version" else ConnectionRefusedError
-            raise kind(f"it refused us ({self._verdict})") from None
+            kind = WrongVersion if self._connect_answer == "Unsupported protocol version" else ConnectionRefusedError
+            raise kind(f"it refused us ({self._connect_answer})") from None
 
     def _fits(self, topic: str, payload: bytes) -> bool:
         return _HEADER + len(topic.encode()) + len(payload) <= self._largest_packet
 
     def _refusal(self, packet_id: int | None) -> str:
+        """Wait for the answer to a packet, and return why it was refused, or "". One without an id was too large."""
         if packet_id is None:
             return f"its limit is {self._largest_packet} bytes"
         self._serve_until(lambda: packet_id in self._answers)
@@ -131,7 +132,7 @@ class Connection:
             self.serve(0.2)
 
     def _on_connect(self, client: Client, userdata: object, flags: object, reason: ReasonCode, limits: Any) -> None:
-        self._verdict = reason
+        self._connect_answer = reason
         self._largest_packet = getattr(limits, "MaximumPacketSize", self._largest_packet)
         self._window = min(self._window, getattr(limits, "ReceiveMaximum", self._window))
 

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 @cache
 def status_root(broker: str, topic: str, state: Path) -> str:
-    """The topic under which this process says whether it is online.
+    """Return the topic under which this process says whether it is online.
 
     It is `topic` itself, unless another process has that. Then this one takes a name below it, and keeps the name in
     its state folder, so that the two never swap.
@@ -40,7 +40,7 @@ def status_root(broker: str, topic: str, state: Path) -> str:
 
 
 def _claim(broker: str, topic: str) -> bool:
-    """Whether no other process on this box has the topic. An abstract socket's name goes with its process."""
+    """Take a topic, unless another process on this box has it. An abstract socket's name goes with its process."""
     digest = hashlib.sha256(ascii((broker, topic)).encode()).hexdigest()
     claim = socket.socket(socket.AF_UNIX)
     try:

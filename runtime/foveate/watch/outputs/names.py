@@ -17,12 +17,12 @@ _STAMPED = r"(.*)-\d{8}T\d{6}\.\d{6}Z"
 
 
 def plain_name(name: str) -> str:
-    """A name as one part of a path or a topic, whatever signs it holds."""
+    """Return a name as one part of a path or a topic, whatever signs it holds."""
     return re.sub(r"^\.|[^\w .-]", lambda sign: quote(sign[0], safe="").replace(".", "%2E"), name)
 
 
 def stamped(folder: Path, stem: str, suffix: str) -> Path:
-    """A new file's path, with the time in UTC, so that names sort by time all year."""
+    """Return a new file's path. It has the time in UTC, so that names sort by time all year."""
     now = datetime.datetime.fromtimestamp(time.time(), datetime.timezone.utc)
     return folder / f"{stem}-{now:%Y%m%dT%H%M%S.%f}Z{suffix}"
 
@@ -42,6 +42,7 @@ class Series:
         """Note a new file of the series."""
 
     def _stamped(self) -> list[tuple[str, Path]]:
+        """List every stamped file in the folder, whoever wrote it, with its stem."""
         pattern = re.compile(_STAMPED + re.escape(self._suffix))
         return [(parts[1], path) for path in self.folder.glob("*") if (parts := pattern.fullmatch(path.name))]
 
@@ -64,6 +65,7 @@ class CameraSeries(Series):
         self._former_stems = [plain_name(camera) for camera in cameras]
 
     def paths(self) -> list[Path]:
+        """List the files, and bring the ledger up to date."""
         files = self._stamped()
         written = self._read_ledger()
         before = written or dict.fromkeys(self._former_stems, "")

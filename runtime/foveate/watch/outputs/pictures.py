@@ -15,7 +15,7 @@ from foveate.sinks.video import VideoWriter
 from foveate.sources.frame import Frame, true_shape
 from foveate.watch.outputs.disk import NEARLY_FULL
 from foveate.watch.outputs.names import plain_name, stamped
-from foveate.watch.outputs.outlet import Item
+from foveate.watch.outputs.output import Item, Writer
 from foveate.watch.outputs.retention import KeepAll
 
 _LONGEST_CLIP = 600.0  # seconds
@@ -24,37 +24,40 @@ _LIVE_RATE = Fraction(10)  # it only spaces the key frames: each frame keeps its
 
 
 class View(NamedTuple):
+    """A camera's frame, and the way to draw it with its results."""
+
     camera: str
     frame: Frame
     moment: float
     draw: Callable[[], Image]
 
 
-class Snapshots:
-    def __init__(self, kept: KeepAll) -> None:
-        self._kept = kept
+class Snapshots(Writer[tuple[Path, View]]):
+    """Writes a JPEG file for each view."""
+
+    def __init__(self, retention: KeepAll) -> None:
+        self._retention = retention
 
     def new_path(self, camera: str) -> Path:
-        return stamped(self._kept.series.folder, plain_name(camera), ".jpg")
+        return stamped(self._retention.series.folder, plain_name(camera), ".jpg")
 
     def write(self, items: Sequence[tuple[Path, View]]) -> None:
         _each(self._save, items)
 
     def _save(self, item: tuple[Path, View]) -> None:
         path, view = item
-        _require_room(self._kept)
+        _require_room(self._retention)
         save_picture(path, true_shape(view.draw(), view.frame.pixel_aspect))
-        self._kept.add(path)
+        self._retention.add(path)
 
     def tidy(self) -> None:
-        self._kept.prune()
-
-    def close(self) -> None:
-        """Each file is already whole."""
+        self._retention.prune()
 
 
 @dataclass
 class _Clip:
+    """An MP4 file that is being written."""
+
     path: Path
     writer: VideoWriter
     size: Size
@@ -63,23 +66,23 @@ class _Clip:
     written: float = 0.0  # when a frame was last added
 
     def suits(self, view: View) -> bool:
-        """Whether the view can be its next frame."""
+        """Tell whether the view can be the clip's next frame."""
         has_same_shape = (self.size, self.pixel_aspect) == (size_of(view.frame.image), view.frame.pixel_aspect)
         return has_same_shape and 0 <= view.moment - self.start < _LONGEST_CLIP
 
 
-class Clips:
-    """A series of MP4 files for each camera."""
+class Videos(Writer[View]):
+    """Writes a series of MP4 files for each camera."""
 
-    def __init__(self, kept: KeepAll) -> None:
-        self._kept = kept
+    def __init__(self, retention: KeepAll) -> None:
+        self._retention = retention
         self._clips: dict[str, _Clip] = {}
 
     def write(self, views: Sequence[View]) -> None:
         _each(self._add, views)
 
     def _add(self, view: View) -> None:
-        _require_room(self._kept)
+        _require_room(self._retention)
         clip = self._clips.get(view.camera)
         if clip and not clip.suits(view):
             self._finish(view.camera)
@@ -92,8 +95,8 @@ class Clips:
         clip.written = time.monotonic()
 
     def tidy(self) -> None:
-        self._kept.prune()
-        share = self._kept.part_bytes() / max(len(self._clips), 1)
+        self._retention.prune()
+        share = self._retention.part_bytes() / max(len(self._clips), 1)
         for camera, clip in list(self._clips.items()):
             if time.monotonic() - clip.written > _LONGEST_PAUSE or _bytes(clip.path) > share:
                 self._finish(camera)
@@ -103,7 +106,7 @@ class Clips:
             self._finish(camera)
 
     def _begin(self, view: View) -> _Clip:
-        path = stamped(self._kept.series.folder, plain_name(view.camera), ".mp4")
+        path = stamped(self._retention.series.folder, plain_name(view.camera), ".mp4")
         frame = view.frame
         size = size_of(frame.image)
         writer = VideoWriter(path, size, frame.rate or _LIVE_RATE, frame.pixel_aspect)
@@ -115,18 +118,18 @@ class Clips:
             clip.writer.close()
         finally:
             if _bytes(clip.path):
-                self._kept.add(clip.path)
+                self._retention.add(clip.path)
             else:  # a full disk would collect one each second
                 clip.path.unlink(missing_ok=True)
 
 
-def _require_room(kept: KeepAll) -> None:
-    if not kept.disk.fits_pictures():
-        raise OutputError(f"Can't write in {kept.series.folder}. {NEARLY_FULL}")
+def _require_room(retention: KeepAll) -> None:
+    if not retention.disk.fits_pictures():
+        raise OutputError(f"Can't write in {retention.series.folder}. {NEARLY_FULL}")
 
 
 def _each(write: Callable[[Item], None], items: Sequence[Item]) -> None:
-    """One camera's failure costs no other its picture."""
+    """Write every item, and then raise the last failure, so that one camera's costs no other its picture."""
     failure = None
     for item in items:
         try:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from foveate.files import remove_abandoned_drafts, replacing, writing
 from foveate.watch.clock import is_plausible
-from foveate.watch.output_config import Kept
+from foveate.watch.output_config import RetentionConfig
 from foveate.watch.outputs.disk import Disk
 from foveate.watch.outputs.names import Series
 
@@ -31,7 +31,7 @@ class _File:
 
 
 class KeepAll:
-    """The retention of a job that ends by itself: all that it writes is its result, and so are earlier jobs' files."""
+    """Deletes nothing. All that a job which ends by itself writes is its result, and so are earlier jobs' files."""
 
     rotates = False
 
@@ -41,7 +41,7 @@ class KeepAll:
         self.deleted_events = 0  # to keep within max_mb
 
     def part_bytes(self) -> float:
-        """How many bytes the files that are still being written may take together."""
+        """Return how many bytes the files that are still being written may take together."""
         return math.inf
 
     def add(self, path: Path) -> None:
@@ -56,7 +56,7 @@ class Retention(KeepAll):
 
     rotates = True
 
-    def __init__(self, series: Series, disk: Disk, limits: Kept) -> None:
+    def __init__(self, series: Series, disk: Disk, limits: RetentionConfig) -> None:
         super().__init__(series, disk)
         disk.users.append(self)
         self._part_bytes = 1e6 * limits.max_mb / _PARTS
@@ -74,7 +74,7 @@ class Retention(KeepAll):
         return self.disk.part_bytes(self._part_bytes)
 
     def add(self, path: Path) -> None:
-        with self.disk.turn, writing(path):
+        with self.disk.lock, writing(path):
             self.series.include(path)
             if self._clock_offset is not None:  # or else the first listing finds it
                 self._files.append(_File(path, path.stat().st_size, time.monotonic()))
@@ -82,7 +82,7 @@ class Retention(KeepAll):
         self.prune()
 
     def prune(self) -> None:
-        with self.disk.turn, writing(self.series.folder):
+        with self.disk.lock, writing(self.series.folder):
             self._follow_clock()
             expired = time.monotonic() - self._most_seconds
             for files in (self._event_files, self._files):
@@ -134,6 +134,7 @@ class Retention(KeepAll):
         self._was_clock_set = is_plausible(time.time())
 
     def _listed(self, path: Path) -> _File:
+        """Describe a file that was found in the folder, with its age from its date."""
         status = path.stat()
         now = time.time()
         age = now - status.st_mtime
@@ -146,7 +147,7 @@ class Retention(KeepAll):
 
 
 class EventRetention(Retention):
-    """For JSON lines. A file first gives up its frames' records, and its events go only when nothing else is left."""
+    """Takes the frames' records out of old JSON files first, and deletes events only when nothing else is left."""
 
     def expend(self) -> None:
         file = self._files.popleft()
@@ -161,7 +162,7 @@ class EventRetention(Retention):
 
 
 def _keep_only_events(path: Path) -> int:
-    """Take all other lines out of a file, and keep its date. Returns its new size."""
+    """Take all out of a file but its events, keep its date, and return its new size."""
     status = path.stat()
     with path.open("rb") as lines:
         size = sum(len(line) for line in lines if line.startswith(EVENT_START))

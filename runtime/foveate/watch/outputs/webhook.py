@@ -11,8 +11,7 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, OpenerDirector, Re
 from foveate.errors import OutputError
 from foveate.version import __version__
 from foveate.watch.output_config import WebhookConfig
-from foveate.watch.outputs.courier import Refusal
-from foveate.watch.outputs.tls import tls_context
+from foveate.watch.outputs.sender import MessageRefusal, tls_context
 from foveate.watch.state_file import Message
 
 _TIMEOUT = 10.0  # seconds
@@ -31,13 +30,15 @@ _ABOUT_THE_SERVER = (
 
 
 class _NoRedirects(HTTPRedirectHandler):
-    """Following one would turn the POST into a GET, and take our headers to another host."""
+    """Follows no redirect, which would turn the POST into a GET and take our headers to another host."""
 
     def redirect_request(self, *details: object) -> None:
         return None
 
 
 class Webhook:
+    """Sends each message as a POST, on a connection of its own."""
+
     batch_size = 1
     complaint = ""
 
@@ -49,13 +50,14 @@ class Webhook:
         self._opener: OpenerDirector | None = self._open()
         self._headers = {"Content-Type": "application/json", "User-Agent": f"foveate/{__version__}"}
         if url.user or url.password:
-            self._headers["Authorization"] = f"Basic {b64encode(f'{url.user}:{url.password}'.encode()).decode()}"
+            login = b64encode(f"{url.user}:{url.password}".encode()).decode()
+            self._headers["Authorization"] = f"Basic {login}"
         self._headers |= config.headers
 
-    def send(self, messages: Sequence[Message]) -> dict[str, Refusal]:
+    def send(self, messages: Sequence[Message]) -> dict[str, MessageRefusal]:
         return {message.id: refusal for message in messages if (refusal := self._post(message))}
 
-    def _post(self, message: Message) -> Refusal | None:
+    def _post(self, message: Message) -> MessageRefusal | None:
         request = Request(self._url, message.body, self._headers | {"Idempotency-Key": message.id})
         try:
             self._opener = self._opener or self._open()
@@ -65,7 +67,7 @@ class Webhook:
             answer = f"{self._host} answered {error.code}."
             if error.code < HTTPStatus.BAD_REQUEST or error.code in _ABOUT_THE_SERVER:
                 raise OutputError(answer) from None
-            return Refusal(answer, is_certain=error.code in _ABOUT_THE_MESSAGE)
+            return MessageRefusal(answer, is_certain=error.code in _ABOUT_THE_MESSAGE)
         except HTTPException:
             raise OutputError(f"{self._host} does not answer in HTTP.") from None
         except OSError as error:
@@ -74,7 +76,7 @@ class Webhook:
         return None
 
     def close(self) -> None:
-        """No connection is kept."""
+        """Do nothing, since no connection is kept."""
 
     def _open(self) -> OpenerDirector:
         return build_opener(_NoRedirects, HTTPSHandler(context=tls_context(self._config)))

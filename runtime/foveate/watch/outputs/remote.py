@@ -1,13 +1,12 @@
 """From the spool to a broker or a server: in order, at least once, and with nothing destroyed by a refusal."""
 
 import time
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple, Protocol
 
 from foveate.errors import OutputError
 from foveate.sources.backoff import Backoff
-from foveate.watch.outputs.outlet import Output
+from foveate.watch.outputs.output import Output
+from foveate.watch.outputs.sender import MessageRefusal, Sender
 from foveate.watch.state_file import Message
 from foveate.watch.status import EventOutputStatus
 from foveate.watch.store import NEWEST, Store
@@ -20,34 +19,17 @@ _FIRST_RETRY = 1.0  # seconds
 _LONGEST_RETRY = 30.0
 
 
-class Refusal(NamedTuple):
-    reason: str
-    is_certain: bool = True  # that it is about the message
+class RemoteOutput(Output):
+    """An output that sends the spool's messages to a broker or a server, each in turn.
 
-
-class Transport(Protocol):
-    batch_size: int
-
-    @property
-    def complaint(self) -> str:
-        """A fault that holds up no message."""
-
-    def send(self, messages: Sequence[Message]) -> dict[str, Refusal]:
-        """Send messages, and return the refusals by id once all are answered. With none, keep the connection alive."""
-
-    def close(self) -> None: ...
-
-
-class Courier(Output):
-    """Offers each message in turn. One that is refused is set aside: it stays in the spool, and holds up no other.
-
-    Those set aside are offered again from time to time, and after a restart. While all are refused, it slows down, and
-    always tries the first of them before a new one, so that they arrive in order when the outage ends.
+    A message that is refused is set aside: it stays in the spool, and holds up no other. It is offered again from time
+    to time, and after a restart. While every message is refused, the output slows down, and always tries the first of
+    them before a new one, so that they arrive in order when the outage ends.
     """
 
-    def __init__(self, name: str, transport: Transport, store: Store) -> None:
+    def __init__(self, name: str, sender: Sender, store: Store) -> None:
         super().__init__(name)
-        self._transport = transport
+        self._sender = sender
         self._store = store
         self._offered = 0  # all that still wait with a number up to this one are set aside
         self._set_aside = 0
@@ -74,7 +56,7 @@ class Courier(Output):
         return self.waiting <= self._set_aside or self._failed_rounds >= _LAST_TRIES + self._doubts
 
     def abandon(self) -> None:
-        """Stop sending. What is left stays in the spool, for the next courier."""
+        """Stop sending. What is left stays in the spool, for the next run or reload."""
         self._abandoned = True
 
     def _work(self) -> None:
@@ -96,15 +78,17 @@ class Courier(Output):
             elif not self._closing.is_set():
                 self._failed_rounds = 0
                 self._sleep()
-        self._transport.close()
+        self._sender.close()
 
     def _standing_problem(self) -> OutputError | None:
+        """Return what is wrong even though the last round went through."""
         if self._set_aside:
             return OutputError(f"{self._reason} What it refused is kept.")
-        return OutputError(self._transport.complaint) if self._transport.complaint else None
+        return OutputError(self._sender.complaint) if self._sender.complaint else None
 
     def _send_all(self) -> None:
-        self._transport.send([])
+        """Do one round: test whether an outage has ended, offer the new messages, and retry those set aside."""
+        self._sender.send([])
         self._delete_delivered()
         try:
             if self._streak >= _OUTAGE or (self._streak and self._read(self._offered)):
@@ -148,7 +132,7 @@ class Courier(Output):
         self._retried = self._offer_again(self._retried, _MOST_REFUSED_AGAIN)
 
     def _offer_again(self, after: int, most_refused: int) -> int:
-        """Offer those set aside after a number. Returns the number at which it gave up, or 0 if it reached the end."""
+        """Offer those set aside after a number. Return the number at which that stopped, or 0 at the end."""
         refused = 0
         while refused < most_refused:
             messages = self._read(after, up_to=self._offered)
@@ -162,12 +146,12 @@ class Courier(Output):
         return after
 
     def _read(self, after: int, up_to: int = NEWEST) -> dict[int, Message]:
-        return {} if self._abandoned else self._store.oldest(self.name, after, self._transport.batch_size, up_to)
+        return {} if self._abandoned else self._store.oldest(self.name, after, self._sender.batch_size, up_to)
 
-    def _offer(self, messages: dict[int, Message]) -> list[Refusal]:
+    def _offer(self, messages: dict[int, Message]) -> list[MessageRefusal]:
         """Send messages, take the accepted ones out of the spool, and return the refusals."""
         unsent = {number: message for number, message in messages.items() if number not in self._undeleted}
-        refusals = self._transport.send(list(unsent.values()))
+        refusals = self._sender.send(list(unsent.values()))
         for refusal in refusals.values():
             self._reason = refusal.reason
         if accepted := {number for number, message in unsent.items() if message.id not in refusals}:

@@ -1,13 +1,13 @@
-"""A thread and a bounded queue in front of each output, so that none can hold up inference."""
+"""An output is one place that `watch` writes to. Each has a thread of its own, so that none can hold up inference."""
 
 import logging
 import math
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from foveate.errors import FoveateError
 from foveate.watch.status import OutputStatus
@@ -34,7 +34,7 @@ class Drops:
 
 
 class Output(ABC):
-    """What any output has: a thread, and a count and a log of what went wrong."""
+    """One place that `watch` writes to, with its thread and a count and a log of what went wrong."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -43,13 +43,14 @@ class Output(ABC):
         self.thread = threading.Thread(target=self._work, name=f"foveate-{name}", daemon=True)
         self._wake = threading.Event()
         self._closing = threading.Event()
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._told_count = 0
         self._told_at = -math.inf
 
     @property
     @abstractmethod
-    def waiting(self) -> int: ...
+    def waiting(self) -> int:
+        """How many items are yet to be written."""
 
     @abstractmethod
     def _work(self) -> None: ...
@@ -58,21 +59,27 @@ class Output(ABC):
     def abandon(self) -> None:
         """Give up what is left, when there is no more time after `close`."""
 
+    def start(self, drops: Drops) -> None:
+        """Start the thread, and count on from the drops of earlier outputs of this name."""
+        self.drops = drops
+        if not self.thread.is_alive():  # the journal runs on through a reload
+            self.thread.start()
+
     def status(self) -> OutputStatus:
         return OutputStatus(self.error, self.waiting, self.drops.count)
 
     def has_caught_up(self) -> bool:
-        """Whether it has done all that it can for now."""
+        """Tell whether the output has done all that it can for now."""
         return bool(self.error) or not self.waiting
 
     def is_crowded(self) -> bool:
-        """Whether a source that can wait, as a file can, should."""
+        """Tell whether a source that can wait, such as a file, should wait for this output."""
         return False
 
     def drop(self, count: int, reason: str, events: int = 0) -> None:
         """Record that `count` items were dropped, of which `events` were events."""
         if count:
-            with self._turn:
+            with self._lock:
                 self.drops.count += count
                 self.drops.events += events
                 self.drops.reason = reason
@@ -93,13 +100,26 @@ class Output(ABC):
         self._closing.set()
         self.wake()
 
+    def _wake_unless_failing(self) -> None:
+        """Wake the thread for new work. An output that fails is tried only at each tick."""
+        if not self.error:
+            self.wake()
+
     def _sleep(self) -> None:
         self._wake.wait()
         self._wake.clear()
 
+    def _wakeups(self) -> Iterator[None]:
+        """Yield each time that the thread is woken, and a last time once the output is closed."""
+        is_last = False
+        while not is_last:
+            self._sleep()
+            is_last = self._closing.is_set()
+            yield
+
     def _note(self, error: Exception | None) -> None:
-        """Log each change between working and failing."""
-        problem = "" if error is None else str(error) if isinstance(error, FoveateError) else f"{type(error).__name__}."
+        """Keep the outcome of an attempt, and log each change between working and failing."""
+        problem = f"{type(error).__name__}." if error and not isinstance(error, FoveateError) else str(error or "")
         if problem and not self.error:
             log.warning("The %s output fails, and will be tried again. %s", self.name, problem)
         elif self.error and not problem:
@@ -108,59 +128,68 @@ class Output(ABC):
 
 
 class Writer(Protocol[Written]):
+    """What a `QueuedOutput` writes to. Only that output's thread calls it."""
+
+    @abstractmethod
     def write(self, items: Sequence[Written]) -> None: ...
 
     def tidy(self) -> None:
-        """Called at least once a second, unless `write` is busy."""
+        """Rotate or delete files, if there are any. It is called at least once a second, unless `write` is busy."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Finish whatever is open."""
 
 
-class Outlet(Output, Generic[Item]):
-    """Items beyond `room`, and those that fail, are dropped. Precious ones have far more room, and are tried again."""
+class QueuedOutput(Output, Generic[Item]):
+    """An output whose items wait in memory for a writer.
 
-    def __init__(self, name: str, writer: Writer[Item], room: int) -> None:
+    Items beyond `room` are dropped, and so are those that fail. Events have far more room, and are tried again.
+    """
+
+    def __init__(self, name: str, writer: Writer[Any], room: int) -> None:
         super().__init__(name)
         self._writer = writer
         self._room = room
-        self._queue: list[tuple[Item, bool]] = []
-        self._in_hand: list[tuple[Item, bool]] = []
+        self._queue: list[Item] = []
+        self._in_hand: list[Item] = []  # being written
 
     @property
     def waiting(self) -> int:
-        with self._turn:
+        with self._lock:
             return len(self._queue) + len(self._in_hand)
 
     def is_crowded(self) -> bool:
         # Waiting is no help to an output that fails.
         return 2 * len(self._queue) >= self._room and not self.error
 
-    def put(self, item: Item, precious: bool = False) -> bool:
-        """Queue an item. Returns whether it fitted."""
-        with self._turn:
-            fits = len(self._queue) < self._room + MOST_EVENTS * precious
+    def put(self, item: Item) -> bool:
+        """Queue an item, and return whether it fitted."""
+        with self._lock:
+            fits = has_room(len(self._queue), self._room, self._is_event(item))
             if fits:
-                self._queue.append((item, precious))
+                self._queue.append(item)
         if not fits:
-            self._give_up([(item, precious)], self.error or TOO_SLOW)
-        if not self.error:  # or else it is tried at the next tick
-            self.wake()
+            self._give_up([item], self.error or TOO_SLOW)
+        self._wake_unless_failing()
         return fits
 
     def abandon(self) -> None:
-        with self._turn:
+        with self._lock:
             self._give_up(self._in_hand + self._queue, CLOSED)
             self._in_hand = []
             self._queue = []
 
-    def _give_up(self, items: list[tuple[Item, bool]], reason: str) -> None:
+    def _is_event(self, item: Item) -> bool:
+        return False
+
+    def _write(self, items: list[Item]) -> None:
+        self._writer.write(items)
+
+    def _give_up(self, items: list[Item], reason: str) -> None:
         self.drop(len(items), reason)
 
     def _work(self) -> None:
-        is_last = False
-        while not is_last:
-            self._sleep()
-            is_last = self._closing.is_set()
+        for _ in self._wakeups():
             self._write_queue()
         try:
             self._writer.close()
@@ -168,25 +197,32 @@ class Outlet(Output, Generic[Item]):
             self._note(error)
 
     def _write_queue(self) -> None:
-        with self._turn:
+        """Write all that waits. If that fails, its events go back to the front of the queue."""
+        with self._lock:
             self._in_hand = batch = self._queue
             self._queue = []
-        failed = batch
-        untidy = None
+        tidy_error = None
         try:
             self._writer.tidy()  # first, since it may make room
         except Exception as error:  # a file that can't be rotated can still be written
-            self._note(untidy := error)
+            tidy_error = error
+            self._note(error)
+        failed = []
         try:
             if batch:
-                self._writer.write([item for item, _ in batch])
-                self._note(untidy)
-            failed = []
+                self._write(batch)
+                self._note(tidy_error)
         except Exception as error:  # of any kind: a dead thread would take the output with it for good
             self._note(error)
-        again: list[tuple[Item, bool]] = [(item, precious) for item, precious in failed if precious]
-        with self._turn:
-            self._queue = again[:MOST_EVENTS] + self._queue
+            failed = batch
+        events = [item for item in failed if self._is_event(item)]
+        others = [item for item in failed if not self._is_event(item)]
+        with self._lock:
+            self._queue = events[:MOST_EVENTS] + self._queue
             self._in_hand = []
-            self._give_up([(item, precious) for item, precious in failed if not precious], self.error)
-            self._give_up(again[MOST_EVENTS:], self.error)
+            self._give_up(others + events[MOST_EVENTS:], self.error)
+
+
+def has_room(waiting: int, room: int, is_event: bool) -> bool:
+    """Tell whether one more item may join those that are waiting."""
+    return waiting < (room + MOST_EVENTS if is_event else room)
