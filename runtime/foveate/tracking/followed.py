@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from foveate.tracking.body import Body, Box
 from foveate.tracking.events import Event
@@ -45,7 +45,8 @@ class Followed:
         self.missing = 0
         self.went_in_gap = False
         near = [zone for zone in zones if self._may_enter_or_leave(zone, start, end)]
-        if not (near or self.straddled or [line for line in lines if line.separates(start, end)]):
+        passed = [line for line in lines if line.separates(start, end)]
+        if not (near or passed or self.straddled):
             return []  # as for nearly every object in nearly every frame
 
         wobble = self.body.wobble(end)
@@ -60,7 +61,7 @@ class Followed:
 
     def enter(self, zone: str, time: float) -> Event:
         self.visits[zone] = Visit(self.class_id, self.label, time)
-        return self._event("enter", zone)
+        return Event("enter", zone, self.track_id, self.class_id, self.label, self.box)
 
     def leave(self, zone: str, time: float, uncertain: bool = False) -> Event:
         class_id, label, since = self.visits.pop(zone)
@@ -95,7 +96,7 @@ class Followed:
                 yield self.leave(zone.name, self.seen)
         for line in lines:
             if (direction := self._crossing(line, before, after, wobble)) and line.counts(self.label):
-                yield self._event("cross", line.name, direction)
+                yield Event("cross", line.name, self.track_id, self.class_id, self.label, self.box, direction)
         for zone in entered:
             yield self.enter(zone.name, self.seen)
 
@@ -109,9 +110,6 @@ class Followed:
         if line.name in self.straddled and line.is_clear(after, wobble) and self.straddled.pop(line.name):
             return "forward" if line.has_on_right(after) else "backward"
         return None
-
-    def _event(self, kind: Literal["enter", "cross"], place: str, direction: Direction | None = None) -> Event:
-        return Event(kind, place, self.track_id, self.class_id, self.label, self.box, direction)
 
 
 def _waypoints(start: Point, end: Point, zones: Sequence[Zone]) -> list[Point]:

@@ -94,13 +94,6 @@ def doubt(state: Array) -> Array:
     return spread
 
 
-def scaled(state: Array, factors: Array) -> Array:
-    """Return the same motion in a frame whose x, y, x, y are multiplied by (4,) factors."""
-    state = state.copy()
-    state[:, :2] *= factors
-    return state
-
-
 def _squared_sides(state: Array) -> Array:
     sides: Array = np.maximum(state[:, 0].take(_SIDES, axis=1), _TINY) ** 2
     return sides

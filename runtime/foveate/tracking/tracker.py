@@ -153,7 +153,7 @@ class Tracker:
             factors = np.tile(np.divide(size, self._frame_size)[::-1], 2)
             self._tracks["xyxy"] *= factors
             self._tracks["spot"] *= factors
-            self._tracks["motion"] = motion.scaled(self._tracks["motion"], factors)
+            self._tracks["motion"][:, :2] *= factors  # the values and their rates; the covariance is relative
         self._frame_size = size
 
     def _thresholds(self, found: Detections) -> Array:

@@ -7,13 +7,12 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 from foveate.errors import FoveateError
 from foveate.watch.status import OutputStatus
 
 Item = TypeVar("Item")
-Written = TypeVar("Written", contravariant=True)
 
 MOST_EVENTS = 100_000  # that may wait in memory for one output
 TOO_SLOW = "It is too slow."
@@ -127,11 +126,11 @@ class Output(ABC):
         self.error = problem
 
 
-class Writer(Protocol[Written]):
+class Writer(Generic[Item]):
     """What a `QueuedOutput` writes to. Only that output's thread calls it."""
 
     @abstractmethod
-    def write(self, items: Sequence[Written]) -> None: ...
+    def write(self, items: Sequence[Item]) -> None: ...
 
     def tidy(self) -> None:
         """Rotate or delete files, if there are any. It is called at least once a second, unless `write` is busy."""

@@ -1,6 +1,7 @@
 """Annotated video and snapshots. They are drawn on the output's thread, and only if they are kept."""
 
 import time
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -32,26 +33,42 @@ class View(NamedTuple):
     draw: Callable[[], Image]
 
 
-class Snapshots(Writer[tuple[Path, View]]):
-    """Writes a JPEG file for each view."""
+class _PictureWriter(Writer[Item]):
+    """Writes pictures to a folder one by one, while its disk has room for them."""
 
     def __init__(self, retention: KeepAll) -> None:
         self._retention = retention
 
-    def new_path(self, camera: str) -> Path:
-        return stamped(self._retention.series.folder, plain_name(camera), ".jpg")
+    @abstractmethod
+    def _add(self, item: Item) -> None: ...
 
-    def write(self, items: Sequence[tuple[Path, View]]) -> None:
-        _each(self._save, items)
-
-    def _save(self, item: tuple[Path, View]) -> None:
-        path, view = item
-        _require_room(self._retention)
-        save_picture(path, true_shape(view.draw(), view.frame.pixel_aspect))
-        self._retention.add(path)
+    def write(self, items: Sequence[Item]) -> None:
+        """Try every item, and then raise the last failure, so that one camera's costs no other its picture."""
+        failure = None
+        for item in items:
+            try:
+                if not self._retention.disk.fits_pictures():
+                    raise OutputError(f"Can't write in {self._retention.series.folder}. {NEARLY_FULL}")
+                self._add(item)
+            except Exception as error:
+                failure = error
+        if failure:
+            raise failure
 
     def tidy(self) -> None:
         self._retention.prune()
+
+
+class Snapshots(_PictureWriter[tuple[Path, View]]):
+    """Writes a JPEG file for each view."""
+
+    def new_path(self, camera: str) -> Path:
+        return stamped(self._retention.series.folder, plain_name(camera), ".jpg")
+
+    def _add(self, item: tuple[Path, View]) -> None:
+        path, view = item
+        save_picture(path, true_shape(view.draw(), view.frame.pixel_aspect))
+        self._retention.add(path)
 
 
 @dataclass
@@ -71,18 +88,14 @@ class _Clip:
         return has_same_shape and 0 <= view.moment - self.start < _LONGEST_CLIP
 
 
-class Videos(Writer[View]):
+class Videos(_PictureWriter[View]):
     """Writes a series of MP4 files for each camera."""
 
     def __init__(self, retention: KeepAll) -> None:
-        self._retention = retention
-        self._clips: dict[str, _Clip] = {}
-
-    def write(self, views: Sequence[View]) -> None:
-        _each(self._add, views)
+        super().__init__(retention)
+        self._clips: dict[str, _Clip] = {}  # the open ones, by camera
 
     def _add(self, view: View) -> None:
-        _require_room(self._retention)
         clip = self._clips.get(view.camera)
         if clip and not clip.suits(view):
             self._finish(view.camera)
@@ -95,7 +108,8 @@ class Videos(Writer[View]):
         clip.written = time.monotonic()
 
     def tidy(self) -> None:
-        self._retention.prune()
+        """Delete old files, and finish the clips that are large enough or have paused."""
+        super().tidy()
         share = self._retention.part_bytes() / max(len(self._clips), 1)
         for camera, clip in list(self._clips.items()):
             if time.monotonic() - clip.written > _LONGEST_PAUSE or _bytes(clip.path) > share:
@@ -108,9 +122,9 @@ class Videos(Writer[View]):
     def _begin(self, view: View) -> _Clip:
         path = stamped(self._retention.series.folder, plain_name(view.camera), ".mp4")
         frame = view.frame
-        size = size_of(frame.image)
-        writer = VideoWriter(path, size, frame.rate or _LIVE_RATE, frame.pixel_aspect)
-        return self._clips.setdefault(view.camera, _Clip(path, writer, size, frame.pixel_aspect, view.moment))
+        writer = VideoWriter(path, fps=frame.rate or _LIVE_RATE, pixel_aspect=frame.pixel_aspect)
+        clip = _Clip(path, writer, size_of(frame.image), frame.pixel_aspect, view.moment)
+        return self._clips.setdefault(view.camera, clip)
 
     def _finish(self, camera: str) -> None:
         clip = self._clips.pop(camera)
@@ -121,23 +135,6 @@ class Videos(Writer[View]):
                 self._retention.add(clip.path)
             else:  # a full disk would collect one each second
                 clip.path.unlink(missing_ok=True)
-
-
-def _require_room(retention: KeepAll) -> None:
-    if not retention.disk.fits_pictures():
-        raise OutputError(f"Can't write in {retention.series.folder}. {NEARLY_FULL}")
-
-
-def _each(write: Callable[[Item], None], items: Sequence[Item]) -> None:
-    """Write every item, and then raise the last failure, so that one camera's costs no other its picture."""
-    failure = None
-    for item in items:
-        try:
-            write(item)
-        except Exception as error:
-            failure = error
-    if failure:
-        raise failure
 
 
 def _bytes(path: Path) -> int:
