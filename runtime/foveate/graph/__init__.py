@@ -1,1 +1,1 @@
-"""Specialising an ONNX file for the runtime. Only `plan` and `cache` are imported on a warm start."""
+"""The passes that fit an ONNX file to a device. A warm start imports only `plan` and `cached`, and so no onnx."""

@@ -1,11 +1,10 @@
 """Refusing a small file that asks for a huge amount of work, before any runtime tries to do it."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
-import onnx
-from onnx import ModelProto, NodeProto
+from onnx import ModelProto, NodeProto, TensorProto, helper, shape_inference
 
 from foveate.errors import ModelError
 from foveate.graph.network import subgraphs
@@ -14,12 +13,12 @@ MAX_NODES = 100_000
 MAX_TENSOR_VALUES = 1 << 30
 
 _DEEPEST_CALL = 32
-_LARGEST_SHAPE = 64  # values; a larger weight is nobody's shape
+_LARGEST_SHAPE = 64  # values; a weight with more can't be a shape, so shape inference never reads it
 
 
 def every_node(model: ModelProto) -> Iterator[NodeProto]:
-    """With those inside an If or a Loop, and those of a function once for each call, as a runtime writes them out."""
-    bodies = {(it.domain, it.name, it.overload): it.node for it in model.functions}
+    """Yield the nodes as a runtime writes them out: those of an If or a Loop too, and a function's at each call."""
+    bodies = {(function.domain, function.name, function.overload): function.node for function in model.functions}
 
     def walk(nodes: Sequence[NodeProto], depth: int) -> Iterator[NodeProto]:
         if depth > _DEEPEST_CALL:
@@ -33,33 +32,35 @@ def every_node(model: ModelProto) -> Iterator[NodeProto]:
 
 
 def require_few_nodes(model: ModelProto) -> None:
+    """Refuse a model with too many nodes. Counting stops at the limit, since nested calls can make billions."""
     if next(islice(every_node(model), MAX_NODES, None), None) is not None:
         raise ModelError(f"it has over {MAX_NODES:,} nodes, with its functions written out. That is the limit.")
 
 
-def require_small_tensor(name: str, shape: Iterable[int]) -> None:
-    if math.prod(shape := tuple(shape)) > MAX_TENSOR_VALUES:
+def require_small_tensor(name: str, shape: Sequence[int]) -> None:
+    """Refuse a tensor with too many values."""
+    if math.prod(shape) > MAX_TENSOR_VALUES:
         raise ModelError(
-            f"its tensor {name!r} has the shape {shape}, and foveate takes at most {MAX_TENSOR_VALUES:,} values in "
-            "one. Export it with a smaller batch or size."
+            f"its tensor {name!r} has the shape {tuple(shape)}, and foveate takes at most {MAX_TENSOR_VALUES:,} "
+            "values in one. Export it with a smaller batch or size."
         )
 
 
 def require_small_tensors(model: ModelProto, input_shape: tuple[int, ...]) -> None:
-    """All those whose shapes follow from the input's."""
+    """Refuse a model that would compute too large a tensor, as far as shapes follow from the input's."""
     require_small_tensor("input", input_shape)
     graph = model.graph
-    inputs = [onnx.helper.make_tensor_value_info(it.name, onnx.TensorProto.FLOAT, input_shape) for it in graph.input]
-    small, large = [], []
+    inputs = [helper.make_tensor_value_info(value.name, TensorProto.FLOAT, input_shape) for value in graph.input]
+    small_weights = []
     for weight in graph.initializer:
         if math.prod(weight.dims) <= _LARGEST_SHAPE:
-            small.append(weight)
-        else:  # copying their values would take longer than all the rest
-            large.append(onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims))
-    outline = onnx.helper.make_model(
-        onnx.helper.make_graph(graph.node, graph.name, inputs + large, [], small),
+            small_weights.append(weight)
+        else:  # copying its values would take longer than all the rest, so it stands as an input
+            inputs.append(helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims))
+    outline = helper.make_model(
+        helper.make_graph(graph.node, graph.name, inputs, [], small_weights),
         opset_imports=model.opset_import,
         functions=model.functions,
     )
-    for value in onnx.shape_inference.infer_shapes(outline).graph.value_info:
-        require_small_tensor(value.name, (max(side.dim_value, 1) for side in value.type.tensor_type.shape.dim))
+    for value in shape_inference.infer_shapes(outline).graph.value_info:
+        require_small_tensor(value.name, [max(side.dim_value, 1) for side in value.type.tensor_type.shape.dim])

@@ -17,13 +17,16 @@ _ORDERS = {"rgb": [2, 1, 0], "bgr": [0, 1, 2], "grey": [0]}  # the network's pla
 
 
 def take_bytes(network: Network, preprocessing: Preprocessing, batch: int | None, size: Size | None) -> None:
-    floats, body = network.inputs[0].name, network.nodes
+    """Give the network an input of bytes. `batch` and `size` are None where the file leaves them free."""
+    floats = network.inputs[0].name
+    body = network.nodes
     order = np.array(_ORDERS[preprocessing.channels])
     mean = 255 * np.array(preprocessing.mean, np.float32)[order].reshape(1, -1, 1, 1)
     scale = 1 / (255 * np.array(preprocessing.std, np.float32)[order].reshape(1, -1, 1, 1))
 
     shape = [batch or "batch", *(size or ("height", "width")), preprocessing.planes]
-    network.inputs, network.nodes = [helper.make_tensor_value_info(IMAGES, TensorProto.UINT8, shape)], []
+    network.inputs = [helper.make_tensor_value_info(IMAGES, TensorProto.UINT8, shape)]
+    network.nodes = []
     value = network.add("Cast", [IMAGES], "pixels", to=TensorProto.FLOAT)
     value = network.add("Transpose", [value], "planes", perm=[0, 3, 1, 2])
     if mean.any():

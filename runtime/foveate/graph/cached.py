@@ -8,6 +8,7 @@ _INDEX = "plan.json"
 
 
 def cached_plan(onnx_bytes: bytes) -> Plan:
+    """Return the plan for an ONNX file, which is made and stored if the cache doesn't hold it."""
     entry = Entry(PLANS, onnx_bytes, code_hash())
     if members := entry.read():
         return Plan.from_json(members.pop(_INDEX).decode(), members)

@@ -1,20 +1,21 @@
 """Reading the plain chain of convolutions that leads to a tensor: the part of a head that can run on windows."""
 
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Any, TypeAlias
 
-import numpy as np
 from onnx import NodeProto
 
 from foveate.arrays import Floats
-from foveate.graph.network import Network, attributes, doubles_by_copying, silu_input
+from foveate.graph.network import Network, attributes, doubles_by_copying, read_conv, silu_input
 
 _ACTIVATIONS = ("Relu", "LeakyRelu", "Elu", "HardSwish", "HardSigmoid", "Sigmoid", "Tanh")
+_PLAIN = {"auto_pad": b"NOTSET", "dilations": [1, 1], "output_padding": [0, 0], "output_shape": None}
 
 
 @dataclass(frozen=True)
 class Convolution:
-    """With stride 1, a square kernel, and the zero padding that keeps the map's size."""
+    """A convolution with stride 1, a square kernel, and the zero padding that keeps the map's size."""
 
     weights: Floats  # (out, in / groups, kernel, kernel)
     bias: Floats
@@ -27,7 +28,7 @@ class Convolution:
 
 @dataclass(frozen=True)
 class Doubling:
-    """Each cell becomes 2x2 cells: a transposed convolution, or nearest-neighbour copies where `weights` is None."""
+    """A layer that makes 2x2 cells of each: a transposed convolution, or plain copies where `weights` is None."""
 
     weights: Floats | None = None  # (in, out, 2, 2)
     bias: Floats | None = None
@@ -35,6 +36,8 @@ class Doubling:
 
 @dataclass(frozen=True)
 class Activation:
+    """A function of each value by itself."""
+
     op: str  # an ONNX operator, or "SiLU"
     settings: dict[str, Any]
 
@@ -43,57 +46,59 @@ Layer: TypeAlias = Convolution | Doubling | Activation
 
 
 def read_chain(network: Network, output: str, shared: set[str]) -> tuple[str, list[Layer]]:
-    """The longest chain that ends in `output` and holds no `shared` tensor: its input, and its layers in order.
+    """Find the longest chain that ends in `output` and holds no `shared` tensor. Return its input and its layers.
 
-    It holds a doubling only just before its last wide convolution, a full 3x3 one, into which that can be folded.
+    A chain holds a doubling only just before its last wide convolution, a full 3x3 one, into which that is folded.
     """
-    chain: list[Layer] = []
-    start, length, name = output, 0, output
-    while name not in shared and (node := network.producer(name)) and (step := _read_layer(network, node)):
-        layer, name = step
-        if isinstance(layer, Doubling) and not _can_fold(chain):
+    layers: list[Layer] = []
+    inputs = [output]  # of the first layer, of the second and so on, and then the output
+    while inputs[0] not in shared and (step := _read_layer(network, inputs[0])):
+        layer, source = step
+        if isinstance(layer, Doubling) and not _can_fold_into(layers):
             break
-        chain.append(layer)
-        if not isinstance(layer, Activation):  # a leading activation stays in the trunk, fused to its convolution
-            start, length = name, len(chain)
-    return start, chain[:length][::-1]
+        layers.insert(0, layer)
+        inputs.insert(0, source)
+    # A leading activation stays in the trunk, where it is fused to its convolution.
+    chain = list(dropwhile(lambda layer: isinstance(layer, Activation), layers))
+    return inputs[-1 - len(chain)], chain
 
 
-def _can_fold(later: list[Layer]) -> bool:
-    """`later` runs backwards from the chain's end to the layer just after a doubling."""
-    if not later or not isinstance(following := later[-1], Convolution):
-        return False
-    pointwise = (isinstance(it, Activation) or (isinstance(it, Convolution) and it.kernel == 1) for it in later[:-1])
-    return following.kernel == 3 and following.groups == 1 and all(pointwise)
+def _can_fold_into(layers: list[Layer]) -> bool:
+    """Tell whether the layers after a doubling are a full 3x3 convolution, and then only pointwise ones."""
+    match layers:
+        case [Convolution(kernel=3, groups=1), *later]:
+            return all(
+                isinstance(layer, Activation) or (isinstance(layer, Convolution) and layer.kernel == 1)
+                for layer in later
+            )
+    return False
 
 
-def _read_layer(network: Network, node: NodeProto) -> tuple[Layer, str] | None:
-    """The layer that a node ends, and that layer's input."""
-    settings = attributes(node)
+def _read_layer(network: Network, output: str) -> tuple[Layer, str] | None:
+    """Return the layer that computes a tensor, and that layer's input. Return None if no chain can hold it."""
+    node = network.producer(output)
+    if node is None:
+        return None
     if node.op_type in _ACTIVATIONS:
-        return Activation(node.op_type, settings), node.input[0]
+        return Activation(node.op_type, attributes(node)), node.input[0]
     if value := silu_input(network, node):
         return Activation("SiLU", {}), value
-    layer: Layer | None = None
-    if node.op_type in ("Conv", "ConvTranspose"):
-        layer = _read_convolution(network, node, settings)
-    elif doubles_by_copying(network, node):
-        layer = Doubling()
+    if doubles_by_copying(network, node):
+        return Doubling(), node.input[0]
+    layer = _read_convolution(network, node) if node.op_type in ("Conv", "ConvTranspose") else None
     return None if layer is None else (layer, node.input[0])
 
 
-def _read_convolution(network: Network, node: NodeProto, settings: dict[str, Any]) -> Layer | None:
-    transposed, weights = node.op_type == "ConvTranspose", network.constant(node.input[1])
-    if weights is None or weights.ndim != 4:
+def _read_convolution(network: Network, node: NodeProto) -> Layer | None:
+    conv = read_conv(network, node)
+    if conv is None or not conv.has(_PLAIN):
         return None
-    has_bias = len(node.input) > 2 and node.input[2]
-    bias = network.constant(node.input[2]) if has_bias else np.zeros(weights.shape[int(transposed)], np.float32)
-    plain = {"auto_pad": b"NOTSET", "dilations": [1, 1], "output_padding": [0, 0], "output_shape": None}
-    if bias is None or any(settings.get(key, usual) != usual for key, usual in plain.items()):
-        return None
-    kernel, groups = weights.shape[2], settings.get("group", 1)
-    geometry = weights.shape[3], settings.get("strides", [1, 1]), settings.get("pads", [0] * 4)
-    if transposed:
-        return Doubling(weights, bias) if (kernel, groups) == (2, 1) and geometry == (2, [2, 2], [0] * 4) else None
-    keeps_size = kernel % 2 == 1 and geometry == (kernel, [1, 1], [kernel // 2] * 4)
-    return Convolution(weights, bias, groups) if keeps_size else None
+    height, width = conv.weights.shape[2:]
+    groups = conv.settings.get("group", 1)
+    strides = conv.settings.get("strides", [1, 1])
+    pads = conv.settings.get("pads", [0] * 4)
+    if node.op_type == "ConvTranspose":
+        doubles = height == width == 2 and groups == 1 and strides == [2, 2] and pads == [0] * 4
+        return Doubling(conv.weights, conv.bias) if doubles else None
+    keeps_size = height == width and height % 2 == 1 and strides == [1, 1] and pads == [height // 2] * 4
+    return Convolution(conv.weights, conv.bias, groups) if keeps_size else None

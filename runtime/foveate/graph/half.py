@@ -16,19 +16,14 @@ _SHAPE_ONLY = ("Shape", "Size")
 
 
 def compute_in_half(model: ModelProto) -> ModelProto:
+    """Return the model with its heavy layers in FP16."""
     network = Network(model)
-    if any(True for _ in subgraphs(network.nodes)):  # their bodies read tensors by name, past any cast
+    if any(subgraphs(network.nodes)):  # their bodies read tensors by name, past any cast
         return model
-    inferred = onnx.shape_inference.infer_shapes(model).graph
-    types = {value.name: value.type.tensor_type.elem_type for value in (*inferred.input, *inferred.value_info)}
-    types |= {tensor.name: tensor.data_type for tensor in inferred.initializer}
-    floats = {name for name, kind in types.items() if kind == TensorProto.FLOAT}
-    body = network.ancestors(node.output[0] for node in network.nodes if is_heavy(network, node))
-    quantised = {node.output[0] for node in network.nodes if node.op_type == "DequantizeLinear"}
-    body -= network.ancestors(quantised)
-    body -= {node.output[0] for node in network.nodes if is_heavy(network, node) and node.input[1] in quantised}
-
-    from_pixels, halves = {network.inputs[0].name}, set()
+    floats = _float_tensors(model)
+    body = _body(network)
+    from_pixels = {network.inputs[0].name}
+    halves = set()
     nodes, network.nodes = network.nodes, []
     for node in nodes:
         if node.op_type not in _SHAPE_ONLY:
@@ -45,7 +40,23 @@ def compute_in_half(model: ModelProto) -> ModelProto:
     return network.model(network.outputs)
 
 
+def _float_tensors(model: ModelProto) -> set[str]:
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    types = {value.name: value.type.tensor_type.elem_type for value in (*graph.input, *graph.value_info)}
+    types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
+    return {name for name, kind in types.items() if kind == TensorProto.FLOAT}
+
+
+def _body(network: Network) -> set[str]:
+    """Return the outputs of the heavy layers and all that leads to them, but nothing that is or leads to INT8."""
+    heavy = [node for node in network.nodes if is_heavy(network, node)]
+    quantised = {node.output[0] for node in network.nodes if node.op_type == "DequantizeLinear"}
+    in_int8 = {node.output[0] for node in heavy if node.input[1] in quantised}
+    return network.ancestors(node.output[0] for node in heavy) - network.ancestors(quantised) - in_int8
+
+
 def _converted(network: Network, name: str, half: bool) -> str:
+    """Return the name of a tensor's copy in FP16 or in FP32, which is added when it is first wanted."""
     new_name = f"{name}/{'fp16' if half else 'fp32'}"
     if new_name in network.producers or new_name in network.weights:
         return new_name

@@ -1,6 +1,11 @@
-"""An ONNX graph, indexed so that passes can walk it and cut pieces out of it."""
+"""An ONNX graph, indexed so that passes can walk it and cut pieces out of it, and the patterns that they look for.
+
+The `onnx-ir` package could replace the index, but not the patterns, which are half of this file. It also imports
+sympy, which would add 30 MB to every install.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,20 +25,24 @@ class Network:
         self.producers = {name: node for node in self.nodes for name in node.output}
         self.inputs = [value for value in graph.input if value.name not in self.weights]
         self.outputs = [value.name for value in graph.output]
-        self._opsets, self._functions, self._ir_version = [*source.opset_import], source.functions, source.ir_version
+        self._opsets = list(source.opset_import)
+        self._functions = source.functions
+        self._ir_version = max(source.ir_version, 4)  # before 4, weights had to be listed as inputs too
 
     @property
     def opset(self) -> int:
+        """The version of the standard operators that the graph uses."""
         return max((entry.version for entry in self._opsets if entry.domain in ("", "ai.onnx")), default=0)
 
     def producer(self, name: str) -> NodeProto | None:
-        """The node that computes a tensor, looking through those that only pass floats on."""
+        """Return the node that computes a tensor, looking through nodes that only pass floats on."""
         node = self.producers.get(name)
         while node is not None and passes_on(node):
             node = self.producers.get(node.input[0])
         return node
 
     def constant(self, name: str) -> Array | None:
+        """Return a tensor's values if the file states them, and None if they have to be computed."""
         node = self.producers.get(name)
         if node is None:
             return numpy_helper.to_array(self.weights[name]) if name in self.weights else None
@@ -44,8 +53,9 @@ class Network:
         return None if value is None else numpy_helper.to_array(value)
 
     def ancestors(self, names: Iterable[str]) -> set[str]:
-        """These tensors and all that they are computed from."""
-        found, waiting = set(), list(names)
+        """Return these tensors and all that they are computed from."""
+        found = set()
+        waiting = list(names)
         while waiting:
             name = waiting.pop()
             if name not in found:
@@ -55,24 +65,30 @@ class Network:
         return found
 
     def add(self, op: str, inputs: Sequence[str], output: str, **settings: Any) -> str:
-        """Append a node, and return its output's name."""
+        """Append a node with one output, and return that output's name. `settings` are its attributes."""
         self.append(helper.make_node(op, inputs, [output], **settings))
         return output
 
     def append(self, node: NodeProto) -> None:
+        """Append a node that is already made."""
         self.nodes.append(node)
         self.producers |= dict.fromkeys(node.output, node)
 
     def add_weight(self, name: str, values: Array) -> str:
+        """Store the values under this name, and return the name."""
         self.weights[name] = numpy_helper.from_array(values, name)
         return name
 
     def add_conv(self, source: str, weights: Array, bias: Array, output: str, **settings: Any) -> str:
+        """Append a convolution with new weights, and return its output's name."""
         inputs = [source, self.add_weight(f"{output}/weights", weights), self.add_weight(f"{output}/bias", bias)]
         return self.add("Conv", inputs, output, **settings)
 
     def rewrite(self, replaces: Callable[[NodeProto], bool]) -> None:
-        """Offer each node in turn. `replaces` either adds nodes that give the same outputs, or says no."""
+        """Offer each node in turn to `replaces`, which adds nodes that give the same outputs, or returns False.
+
+        A node that is not replaced stays, after any nodes that `replaces` has added.
+        """
         nodes, self.nodes = self.nodes, []
         for node in nodes:
             if not replaces(node):
@@ -84,7 +100,7 @@ class Network:
             self._opsets = [*self._opsets, helper.make_opsetid(domain, 1)]
 
     def model(self, outputs: Sequence[str]) -> ModelProto:
-        """A model of just what these float tensors need."""
+        """Return a model of just the nodes and weights that these float tensors need."""
         needed = self.ancestors(outputs)
         graph = helper.make_graph(
             [node for node in self.nodes if not needed.isdisjoint(filter(None, node.output))],
@@ -93,8 +109,9 @@ class Network:
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
             [tensor for name, tensor in self.weights.items() if name in needed],
         )
-        ir_version = max(self._ir_version, 4)  # before 4, weights had to be listed as inputs too
-        return helper.make_model(graph, opset_imports=self._opsets, functions=self._functions, ir_version=ir_version)
+        return helper.make_model(
+            graph, opset_imports=self._opsets, functions=self._functions, ir_version=self._ir_version
+        )
 
 
 class Adder(NamedTuple):
@@ -106,73 +123,89 @@ class Adder(NamedTuple):
     def __call__(self, op: str, *inputs: str | Array | list[int] | int, **settings: Any) -> str:
         output = f"{self.stem}/{op}{len(self.network.nodes)}"
         names = [
-            it if isinstance(it, str) else self.network.add_weight(f"{output}.{at}", np.asarray(it))
-            for at, it in enumerate(inputs)
+            value if isinstance(value, str) else self.network.add_weight(f"{output}.{index}", np.asarray(value))
+            for index, value in enumerate(inputs)
         ]
         return self.network.add(op, names, output, **settings)
 
 
 class Conv(NamedTuple):
-    source: str
+    """A 2D convolution, or a transposed one, whose weights are known."""
+
+    source: str  # the name of its input
     weights: Array
     bias: Array
     settings: dict[str, Any]
 
     def has(self, defaults: dict[str, Any]) -> bool:
-        """Whether these settings are at their defaults, which a file may spell out or not."""
+        """Tell whether these settings are at their defaults, which a file may spell out or not."""
         return all(self.settings.get(name, value) == value for name, value in defaults.items())
 
 
-def plain_conv(network: Network, node: NodeProto | None) -> Conv | None:
-    """The node, if it is a 2D convolution without groups whose weights are known floats."""
-    if node is None or node.op_type != "Conv" or attributes(node).get("group", 1) != 1:
-        return None
+def read_conv(network: Network, node: NodeProto) -> Conv | None:
+    """Read a Conv or ConvTranspose node. Return None unless it is 2D and the file states its weights."""
     weights = network.constant(node.input[1])
     if weights is None or weights.ndim != 4:
         return None
-    bias = network.constant(node.input[2]) if any(node.input[2:]) else np.zeros(len(weights), weights.dtype)
+    outputs = weights.shape[1 if node.op_type == "ConvTranspose" else 0]
+    bias = network.constant(node.input[2]) if any(node.input[2:]) else np.zeros(outputs, weights.dtype)
     return None if bias is None else Conv(node.input[0], weights, bias, attributes(node))
 
 
+def plain_conv(network: Network, node: NodeProto | None) -> Conv | None:
+    """Read the node if it is a 2D convolution without groups."""
+    if node is None or node.op_type != "Conv" or attributes(node).get("group", 1) != 1:
+        return None
+    return read_conv(network, node)
+
+
 def attributes(node: NodeProto) -> dict[str, Any]:
+    """Return a node's attributes as Python values. Text comes as bytes."""
     return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
 def passes_on(node: NodeProto) -> bool:
+    """Tell whether a node leaves float values as they are."""
     return node.op_type == "Identity" or (node.op_type == "Cast" and attributes(node)["to"] == TensorProto.FLOAT)
 
 
 def is_dfl(weights: Array | None) -> bool:
-    """DFL takes its expectation with a convolution whose weights are 0, 1, 2 and so on."""
+    """Tell whether a convolution's weights are 0, 1, 2 and so on, which is how DFL takes its expectation."""
     return weights is not None and np.array_equal(weights.ravel(), np.arange(weights.size))
 
 
 def doubles_by_copying(network: Network, node: NodeProto) -> bool:
-    """Whether it is the nearest-neighbour upsample of a YOLO."""
+    """Tell whether a node is the nearest-neighbour upsample of a YOLO."""
     if node.op_type != "Resize" or len(node.input) != 3:
         return False
-    settings, scales = attributes(node), network.constant(node.input[2])
-    rule = [settings.get(name) for name in ("coordinate_transformation_mode", "nearest_mode")]
-    nearest = settings.get("mode", b"nearest") == b"nearest" and rule == [b"asymmetric", b"floor"]
-    return nearest and scales is not None and scales.tolist() == [1, 1, 2, 2]
+    settings = attributes(node)
+    scales = network.constant(node.input[2])
+    return (
+        settings.get("mode", b"nearest") == b"nearest"
+        and settings.get("coordinate_transformation_mode") == b"asymmetric"
+        and settings.get("nearest_mode") == b"floor"
+        and scales is not None
+        and scales.tolist() == [1, 1, 2, 2]
+    )
 
 
 def silu_input(network: Network, node: NodeProto) -> str | None:
-    """x, if the node is the product in x * sigmoid(x)."""
-    for value, gate in (node.input, node.input[::-1]) if node.op_type == "Mul" else ():
-        sigmoid = network.producer(gate)
-        if sigmoid and sigmoid.op_type == "Sigmoid" and sigmoid.input[0] == value:
-            return str(value)
+    """Return the name of x if the node is the product in x * sigmoid(x)."""
+    if node.op_type == "Mul":
+        for value, gate in permutations(node.input):
+            sigmoid = network.producer(gate)
+            if sigmoid and sigmoid.op_type == "Sigmoid" and sigmoid.input[0] == value:
+                return value
     return None
 
 
 def is_heavy(network: Network, node: NodeProto) -> bool:
-    """Whether it is one of the layers that a network's time goes on."""
+    """Tell whether a node is one of the layers that take most of a network's time."""
     return node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul") and not is_dfl(network.constant(node.input[1]))
 
 
 def subgraphs(nodes: Iterable[NodeProto]) -> Iterator[GraphProto]:
-    """The bodies of If and Loop nodes, at any depth."""
+    """Yield the bodies of If and Loop nodes, at any depth."""
     for node in nodes:
         for attribute in node.attribute:
             for body in [attribute.g] if attribute.type == onnx.AttributeProto.GRAPH else attribute.graphs:
@@ -181,5 +214,5 @@ def subgraphs(nodes: Iterable[NodeProto]) -> Iterator[GraphProto]:
 
 
 def reads(node: NodeProto) -> list[str]:
-    """A node's inputs, with those that its bodies take from the graph around them."""
+    """Return a node's inputs, with those that its bodies take from the graph around them."""
     return [*node.input, *(name for body in subgraphs([node]) for inner in body.node for name in inner.input)]

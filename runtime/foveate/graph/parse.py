@@ -16,6 +16,7 @@ PREFIX = "model/"
 
 
 def parse(onnx_bytes: bytes, prefix: str = PREFIX) -> ModelProto:
+    """Read an ONNX file that is within our limits, widen it to FP32, and put `prefix` before each of its names."""
     if onnx_bytes.startswith(b"PK\x03\x04"):
         raise ModelError("it is a PyTorch checkpoint. Export it first: foveate export CHECKPOINT -o model.onnx")
     try:
@@ -32,7 +33,7 @@ def parse(onnx_bytes: bytes, prefix: str = PREFIX) -> ModelProto:
 
 
 def _parts(message: Message) -> Iterator[Message]:
-    """Every message inside it, by protobuf's own list of fields, so that no place for a tensor is overlooked."""
+    """Yield every message inside this one, by protobuf's own list of fields, so that no tensor is overlooked."""
     yield message
     if isinstance(message, TensorProto):  # listing its fields would copy its values
         return
@@ -46,6 +47,7 @@ def _parts(message: Message) -> Iterator[Message]:
 
 
 def _require_harmless(part: Message) -> None:
+    """Refuse a tensor that is too large, or that is kept in another file."""
     if isinstance(part, TensorProto):
         if part.data_location == TensorProto.EXTERNAL or part.external_data:  # those would let a model read any file
             raise ModelError("its weights are in other files. Save it as one file: onnx.save(onnx.load(IN), OUT)")
@@ -57,7 +59,7 @@ def _require_harmless(part: Message) -> None:
 
 
 def _widen(part: Message) -> None:
-    """A CPU computes in FP32, so a half-precision file's casts would only cost time and round its boxes."""
+    """Turn FP16 into FP32. A CPU computes in FP32, so the file's casts would only cost time and round its boxes."""
     if isinstance(part, TensorProto) and part.data_type == TensorProto.FLOAT16:
         part.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(part).astype(np.float32), part.name))
     elif isinstance(part, GraphProto):

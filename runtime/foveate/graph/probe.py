@@ -15,7 +15,7 @@ MAX_LOOP_SECONDS = 60
 
 
 def probe(model: ModelProto, shape: tuple[int, ...]) -> dict[str, Floats]:
-    """The model's outputs for a grey input of this shape."""
+    """Run the model on a grey input of this shape, and return its outputs by name."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1

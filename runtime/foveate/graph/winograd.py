@@ -16,7 +16,8 @@ from foveate.graph.network import Adder, Conv, Network, attributes, plain_conv
 
 LEAST_OPSET = 13
 # Below either of these, the transforms cost more than the products save.
-_LEAST_CHANNELS, _LEAST_MULTIPLIES = 64, 25_000_000
+_LEAST_CHANNELS = 64
+_LEAST_MULTIPLIES = 25_000_000
 _MOST_WEIGHTS = 4 << 20  # for 4x4 tiles; more take longer to read than to use, and 2x2 tiles have fewer
 _PACKED_FROM = 128  # channels
 _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -0.5)}  # by tile: where the polynomials are evaluated, beside infinity
@@ -25,17 +26,21 @@ _SAME_SIZE = {"strides": [1, 1], "dilations": [1, 1]}
 
 
 def use_winograd(network: Network, shapes: dict[str, tuple[int, ...]]) -> None:
-    """`shapes` are those of the maps that hold one picture, at a usual input size. They settle where it pays."""
+    """Rewrite the convolutions for which it pays, in place.
 
+    `shapes` are those of the maps that hold one picture, at a usual input size.
+    """
     origins = _size_origins(network, shapes)
-    indices: dict[tuple[str, int], tuple[str, str]] = {}
+    indices: dict[tuple[str, int], tuple[str, str]] = {}  # by size origin and tile
 
     def replace(node: NodeProto) -> bool:
         conv = plain_conv(network, node)
         if conv is None or node.output[0] not in shapes or not _pays(conv, shapes[node.output[0]]):
             return False
-        add, tile = Adder(network, node.output[0]), 4 if 4 * conv.weights.size <= _MOST_WEIGHTS else 2
-        cells, key = add("Transpose", conv.source, perm=[0, 2, 3, 1]), (origins.get(conv.source, conv.source), tile)
+        add = Adder(network, node.output[0])
+        tile = 4 if 4 * conv.weights.size <= _MOST_WEIGHTS else 2
+        cells = add("Transpose", conv.source, perm=[0, 2, 3, 1])
+        key = origins.get(conv.source, conv.source), tile
         if key not in indices:
             indices[key] = _indices(add, add("Shape", cells), tile)
         _add_tiled(add, conv, cells, tile, *indices[key])
@@ -45,7 +50,7 @@ def use_winograd(network: Network, shapes: dict[str, tuple[int, ...]]) -> None:
 
 
 def _size_origins(network: Network, shapes: dict[str, tuple[int, ...]]) -> dict[str, str]:
-    """For each tensor, the first one that has its height and width at any input size. Those share their indices."""
+    """Map each tensor to the first one that has its height and width at any input size. Those share their indices."""
     origins: dict[str, str] = {}
     for node in network.nodes:
         before, after = (shapes.get(names[0], ())[2:] if names else () for names in (node.input, node.output))
@@ -56,14 +61,18 @@ def _size_origins(network: Network, shapes: dict[str, tuple[int, ...]]) -> dict[
 
 
 def _pays(conv: Conv, shape: tuple[int, ...]) -> bool:
+    """Tell whether a convolution whose output has this shape can be rewritten, and would be quicker for it."""
     plain = conv.weights.shape[2:] == (3, 3) and conv.has(_SAME_SIZE) and conv.settings.get("pads") == [1] * 4
     wide = min(conv.weights.shape[:2]) >= _LEAST_CHANNELS
     return plain and wide and math.prod(shape[2:]) * conv.weights.size >= _LEAST_MULTIPLIES
 
 
 def _add_tiled(add: Adder, conv: Conv, cells: str, tile: int, gather: str, scatter: str) -> None:
+    """Add the nodes that stand for a convolution. `cells` is its input with channels last."""
+
     def on_both_axes(matrix: Array, tiles: str) -> str:
-        (rows, side), matrix = matrix.shape, matrix.astype(np.float32)
+        rows, side = matrix.shape
+        matrix = matrix.astype(np.float32)
         down = add("MatMul", matrix, add("Reshape", tiles, [side, -1]))
         return add("MatMul", matrix, add("Reshape", down, [rows, side, -1]))
 
@@ -79,7 +88,7 @@ def _add_tiled(add: Adder, conv: Conv, cells: str, tile: int, gather: str, scatt
     if channels < _PACKED_FROM:
         tiles = add("MatMul", add("Reshape", tiles, [positions, -1, channels]), products)
     else:  # only a plain matrix is packed ahead of time
-        parts = [f"{tiles}/{at}" for at in range(positions)]
+        parts = [f"{tiles}/{position}" for position in range(positions)]
         count: dict[str, Any] = {"num_outputs": positions} if add.network.opset >= 18 else {}
         add.network.append(helper.make_node("Split", [add("Reshape", tiles, [-1, channels])], parts, **count))
         tiles = add("Concat", *(add("MatMul", *pair) for pair in zip(parts, products, strict=True)), axis=0)
@@ -88,7 +97,7 @@ def _add_tiled(add: Adder, conv: Conv, cells: str, tile: int, gather: str, scatt
 
 
 def _transforms(tile: int) -> tuple[Array, Array, Array]:
-    """Of the input, the weights and the output, along one axis: Toom-Cook multiplication, transposed."""
+    """Return the transforms of the input, the weights and the output along one axis: Toom-Cook's, transposed."""
 
     def evaluation(terms: int) -> Array:
         return np.vstack([np.vander(_POINTS[tile], terms, increasing=True), np.eye(terms)[-1]])
@@ -97,18 +106,21 @@ def _transforms(tile: int) -> tuple[Array, Array, Array]:
 
 
 def _indices(add: Adder, shape: str, tile: int) -> tuple[str, str]:
-    """The padded map's cell at each position of each tile, and each cell's place among the finished tiles."""
+    """Add two tables: the padded map's cell at each position of each tile, and each cell's place in the results."""
 
     def outer_sum(rows: str, columns: str | Array) -> str:
         return add("Add", add("Unsqueeze", rows, [-1]), columns)
 
     height, width = (add("Gather", shape, axis) for axis in (1, 2))
-    pitch, steps = add("Add", width, tile + 1), np.arange(tile + 2)
+    pitch = add("Add", width, tile + 1)  # cells in a row of the padded map
+    steps = np.arange(tile + 2)
     tops, lefts = (add("Range", 0, side, tile) for side in (height, width))
     corners = add("Reshape", outer_sum(add("Mul", tops, pitch), lefts), [-1])
     gather = outer_sum(outer_sum(add("Mul", steps, pitch), steps), corners)
 
-    count, across = add("Size", corners), add("Size", lefts)
+    # The results are ordered by the row within a tile, then the column within it, and then the tile.
+    count = add("Size", corners)
+    across = add("Size", lefts)
     rows, columns = (add("Range", 0, side, 1) for side in (height, width))
     row_places = add(
         "Add", add("Mul", add("Mod", rows, tile), add("Mul", count, tile)), add("Mul", add("Div", rows, tile), across)
