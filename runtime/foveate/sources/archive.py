@@ -13,28 +13,36 @@ from foveate.sources.paths import find_files
 
 
 class Input(NamedTuple):
+    """One file of a batch job, or the error that stands in its place."""
+
     path: str
     name: Path  # its path below the source that it came from, which is the same wherever that is mounted
     error: InputError | None = None
 
     def in_shard(self, number: int, count: int) -> bool:
-        """By its name, so that files which come or go move no other file to another shard."""
+        """Tell whether the file is in shard `number` of `count`, counted from 1.
+
+        Its name alone decides, so that files which come or go move no other file to another shard.
+        """
         return zlib.crc32(os.fsencode(self.name.as_posix())) % count == number - 1
 
 
 def find_inputs(sources: Iterable[str]) -> Iterator[Input]:
+    """Yield the files that these paths, folders, patterns and lists name, in order."""
     for source in sources:
         root = _root(source)
         for found in find_files(source):
-            path, error = (found, None) if isinstance(found, str) else (found.source, found)
-            whole = Path(os.path.abspath(path))  # noqa: PTH100 (links stay as they are)
+            path, error = (found.source, found) if isinstance(found, InputError) else (found, None)
+            whole = _absolute(path)
             yield Input(path, whole.relative_to(root if root in whole.parents else whole.anchor), error)
 
 
 def _root(source: str) -> Path:
-    """The folder itself, the one that holds the file, or the one in which the pattern starts."""
-    path = Path(os.path.abspath(source))  # noqa: PTH100
+    """Return the folder that a source is, the one that holds its file, or the one in which its pattern starts."""
     if os.path.lexists(source):
-        return path if os.path.isdir(source) else path.parent  # noqa: PTH112 (it never raises)
-    plain = takewhile(lambda part: not glob.has_magic(part), Path(source).parts[:-1])
-    return Path(os.path.abspath(Path(*plain)))  # noqa: PTH100
+        return _absolute(source) if os.path.isdir(source) else _absolute(source).parent  # noqa: PTH112 (never raises)
+    return _absolute(Path(*takewhile(lambda part: not glob.has_magic(part), Path(source).parts[:-1])))
+
+
+def _absolute(path: str | Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 (links stay as they are)

@@ -4,18 +4,24 @@ import random
 import threading
 import time
 
-_FIRST, _LONGEST = 0.25, 5.0  # seconds
-_STEP = 0.1
+_FIRST = 0.25  # seconds
+_LONGEST = 5.0
+_STEP = 0.1  # seconds between looks at whether to stop
 
 
 class Backoff:
+    """A wait that doubles each time, up to a limit, and that ends early once `stopped` is set."""
+
     def __init__(self, stopped: threading.Event) -> None:
-        self._stopped, self._delay = stopped, _FIRST
+        self._stopped = stopped
+        self._delay = _FIRST
 
     def reset(self) -> None:
+        """Go back to the shortest wait, after a success."""
         self._delay = _FIRST
 
     def wait(self) -> None:
+        """Sleep after a failure."""
         # Spread out, so that all that one recorder or switch took down does not return in one moment.
         pause(self._delay * random.uniform(0.8, 1), self._stopped)
         self._delay = min(2 * self._delay, _LONGEST)

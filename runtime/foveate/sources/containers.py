@@ -22,18 +22,18 @@ warnings.filterwarnings("ignore", "The demuxer did not use these options", modul
 
 
 def open_container(target: str, options: dict[str, str], **settings: Any) -> InputContainer:
-    """`options` are FFmpeg's, and `settings` are keywords of `av.open`."""
+    """Open a file or URL for reading. `options` are FFmpeg's, and `settings` are keywords of `av.open`."""
     # Opening decodes a few frames, and those decoders get only `options`.
     opened = av.open(target, "r", options=PIXEL_LIMIT, container_options=options, **settings, **_ANY_TITLE)
     return cast(InputContainer, opened)
 
 
 def packets_of(container: InputContainer) -> Iterator["av.Packet[Any]"]:
-    """Every packet of the streams that were there at the start."""
+    """Yield every packet of the streams that were there at the start."""
     with suppress(IndexError):  # PyAV's, after the last packet, if a stream has appeared since
         yield from container.demux()
 
 
 def as_fraction(ratio: Fraction | None) -> Fraction | None:
-    """PyAV 19 has a type of its own for ratios. An unknown one is None."""
+    """Return a ratio as a plain `Fraction`, or None if it is unknown. PyAV 19 has a type of its own for ratios."""
     return Fraction(ratio.numerator, ratio.denominator) if ratio else None

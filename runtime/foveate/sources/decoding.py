@@ -4,6 +4,7 @@ Pillow reads the header, which OpenCV can't do without decoding it all. Then one
 """
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -23,7 +24,8 @@ from foveate.sources.orientation import left_by_opencv, load_in_pillow, turned_u
 COMMON_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
 FORMATS = (*COMMON_FORMATS, "PPM", "JPEG2000", "GIF", "AVIF")  # of Pillow's others, some start a program
 
-_JPEG_SCAN, _JPEG_END = b"\xff\xda", b"\xff\xd9"
+_JPEG_SCAN = b"\xff\xda"
+_JPEG_END = b"\xff\xd9"
 _PLANAR = 2  # a TIFF that holds all its red, then all its green
 _AS_STORED = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
 _DAMAGED = "it is damaged or cut short"
@@ -37,7 +39,7 @@ PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugi
 
 
 class NotAnImage(InputError):
-    pass
+    """The file is in none of the formats that are taken."""
 
 
 def decode(
@@ -47,12 +49,12 @@ def decode(
     megapixels: float = IMAGE_MEGAPIXELS,
     formats: tuple[str, ...] = FORMATS,
 ) -> Image:
-    """Nothing past the header is read of a file that is refused for its kind or its size."""
-    if not (length := file.seek(0, 2)):
+    """Decode an image file. Nothing past the header is read of a file that is refused for its kind or its size."""
+    if not (length := file.seek(0, os.SEEK_END)):
         raise InputError(name, "it is empty.")
     if length > IMAGE_BYTES:
         raise TooLarge(name, f"it is over {IMAGE_BYTES / 1e9:g} GB. Scale it down.")
-    with _blaming(name):
+    with _as_input_errors(name):
         header = _header(file, name, formats)
         require_within(min(megapixels, IMAGE_MEGAPIXELS), (header.height, header.width), name)
         if header.format != "MPO" and getattr(header, "is_animated", False):  # an MPO is a photo and its previews
@@ -61,8 +63,9 @@ def decode(
             raise InputError(name, "it has 16-bit colour in separate planes, which can't be read. Save it interleaved.")
         file.seek(0)
         if not _suits_opencv(header, data := file.read()):
-            del data
+            del data  # so that a large file is not held beside its pixels
             return _by_pillow(header, name, bit_depth)
+        # A JPEG decoded at half size would take a quarter less time, but give other pixels than the training code saw.
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _AS_STORED)
         if pixels is None:
             raise InputError(name, f"{_DAMAGED}. Get a whole copy.")
@@ -71,12 +74,12 @@ def decode(
 
 
 def from_pillow(picture: PIL.Image.Image, bit_depth: int | None) -> Image:
-    """What reading its file would give. The caller's image is left as it is."""
+    """Return the pixels that reading the image's file would give. The caller's image is left as it is."""
     name = getattr(picture, "filename", "") or "Pillow image"
     if 0 in picture.size:
         raise InputError(name, "it is empty.")
     require_within(IMAGE_MEGAPIXELS, (picture.height, picture.width), name)
-    with _blaming(name):
+    with _as_input_errors(name):
         return _by_pillow(picture, name, bit_depth)
 
 
@@ -88,13 +91,16 @@ def _header(file: IO[bytes], name: str, formats: tuple[str, ...]) -> PIL.Image.I
 
 
 def _suits_opencv(header: PIL.Image.Image, data: bytes) -> bool:
-    """OpenCV is the faster and keeps 16-bit colour, so Pillow gets only the kinds that some OpenCV misreads."""
+    """Tell whether OpenCV should decode the file.
+
+    OpenCV is the faster and keeps 16-bit colour, so Pillow gets only the kinds that some OpenCV misreads.
+    """
     if header.mode in ("CMYK", "F"):
         return False
     match header.format:
         case "JPEG" | "MPO":  # OpenCV 4 makes up the rest of one whose last scan has no end
             return (end := data.rfind(_JPEG_END)) > 0 and data.find(_JPEG_SCAN, end) < 0
-        case "TIFF":  # it darkens transparent pixels
+        case "TIFF":  # OpenCV darkens transparent pixels
             return _is_deep_colour_tiff(header)
         case _:
             return header.format in ("PNG", "BMP", "PPM", "JPEG2000")
@@ -114,6 +120,7 @@ def _by_pillow(picture: PIL.Image.Image, name: str, bit_depth: int | None) -> Im
 
 
 def _stored_bgr(picture: PIL.Image.Image, name: str, bit_depth: int | None) -> Image:
+    """Convert a loaded image to 8-bit BGR, the way up that its pixels are stored."""
     if picture.mode.startswith(("I", "F")):  # deep grey, which `convert` would clip
         grey = np.asarray(picture)
         if picture.mode == "F" or grey.min() < 0 or grey.max() > 0xFFFF:
@@ -124,7 +131,8 @@ def _stored_bgr(picture: PIL.Image.Image, name: str, bit_depth: int | None) -> I
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def _as_input_errors(name: str) -> Iterator[None]:
+    """Turn whatever Pillow or OpenCV raises into an `InputError` about this file."""
     try:
         yield
     except InputError:

@@ -14,7 +14,7 @@ class UnknownDepth(InputError):
 
 
 def to_8_bits(pixels: Array, bit_depth: int | None, name: str) -> Image:
-    """The top 8 of the lowest `bit_depth` bits."""
+    """Keep the top 8 of each value's lowest `bit_depth` bits. `name` is for messages."""
     if bit_depth is None:
         raise UnknownDepth(name, f"uint16 may hold 9 to 16 bits. Say how many with {_OPTION}, or pass uint8.")
     if (brightest := int(pixels.max())) >> bit_depth:
@@ -27,7 +27,7 @@ def to_8_bits(pixels: Array, bit_depth: int | None, name: str) -> Image:
 
 
 def file_to_8_bits(pixels: Array, bit_depth: int | None, name: str) -> Image:
-    """The same, but a file is taken at its word that it has 16 bits, unless that would make it nearly black."""
+    """Bring a file's pixels to 8 bits. With no `bit_depth` they have 16, unless that would make them nearly black."""
     if bit_depth is None and 0 < (brightest := int(pixels.max())) < 2**_DEEPEST_SENSOR:
         raise UnknownDepth(
             name,

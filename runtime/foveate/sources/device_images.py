@@ -1,5 +1,6 @@
 """Pictures that are already on a GPU."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -11,7 +12,7 @@ _DEFAULT_STREAM = 1  # as the interface and the driver both number it
 
 
 class CudaArray(Protocol):
-    """Such as a torch tensor, or a CuPy or pycuda array."""
+    """An array in GPU memory, such as a torch tensor, or a CuPy or pycuda array."""
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]: ...
@@ -19,6 +20,8 @@ class CudaArray(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class DeviceImage:
+    """Where a picture's bytes lie in GPU memory."""
+
     address: int
     shape: tuple[int, ...]  # as a numpy picture's
     strides: tuple[int, ...]  # in bytes
@@ -27,16 +30,17 @@ class DeviceImage:
 
     @classmethod
     def of(cls, array: Any) -> "DeviceImage":
+        """Describe a `CudaArray`, which is not copied."""
         fields = array.__cuda_array_interface__
         shape = tuple(fields["shape"])
         require_picture(np.dtype(fields["typestr"]), shape)
-        strides = fields.get("strides") or [int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
+        strides = fields.get("strides") or [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         # torch names no stream, and does its work on the default one.
         return cls(fields["data"][0], shape, tuple(strides), array, fields.get("stream") or _DEFAULT_STREAM)
 
 
 def require_picture(dtype: np.dtype[Any], shape: tuple[int, ...], deep: bool = False) -> None:
-    """`deep` lets any type pass, for a caller that will bring it to uint8."""
+    """Refuse an array that is no picture. `deep` lets any type pass, for a caller that will bring it to uint8."""
     well_shaped = len(shape) in (2, 3) and shape[2:] in ((), (1,), (3,), (4,)) and 0 not in shape
     if not (well_shaped and (deep or dtype == np.uint8)):
         raise InputError(

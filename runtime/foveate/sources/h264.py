@@ -24,10 +24,12 @@ class FrameNumbers:
         self._had_gap = False
         is_avcc = len(extradata) > 8 and extradata[0] == 1  # as in MP4 and FLV
         self._length_bytes = extradata[4] % 4 + 1 if is_avcc else 0
-        self.skip_a_frame(bytes(self._length_bytes - 1) + b"\xff" + extradata[8:] if is_avcc else extradata, True)
+        if is_avcc:  # its sequence parameters follow 8 bytes of heading, and are read as a unit of 255 bytes
+            extradata = (255).to_bytes(self._length_bytes, "big") + extradata[8:]
+        self.skip_a_frame(extradata, is_key=True)
 
     def skip_a_frame(self, packet: bytes, is_key: bool) -> bool:
-        """Whether the numbers skip a frame that this packet may refer to."""
+        """Take the next packet, and tell whether the numbers skip a frame that it may refer to."""
         if is_key:
             self._last = None
             self._gaps_in_a_row = self._gaps_in_a_row + 1 if self._had_gap else 0
@@ -36,7 +38,7 @@ class FrameNumbers:
             for unit in self._units(packet):
                 kind = unit[0] % 32
                 if kind == _SEQUENCE_PARAMETERS:
-                    self._bits = None
+                    self._bits = None  # and so it stays, if they are cut short
                     self._bits = _frame_number_bits(_Bits(unit[1:]))
                 elif kind in (_SLICE, _KEY_SLICE):
                     return self._slice_skips(unit)
@@ -55,7 +57,7 @@ class FrameNumbers:
         return skips
 
     def _units(self, packet: bytes) -> Iterator[bytes]:
-        """The first bytes of each unit."""
+        """Yield the first bytes of each NAL unit. Units are preceded by their lengths, or else by start codes."""
         at = 0
         if self._length_bytes:
             while (start := at + self._length_bytes) < len(packet):
@@ -67,19 +69,22 @@ class FrameNumbers:
 
 
 class _Bits:
+    """Reads a unit bit by bit, and raises EOFError at its end."""
+
     def __init__(self, content: bytes) -> None:
-        plain = content.replace(b"\0\0\3", b"\0\0")
+        plain = content.replace(b"\0\0\3", b"\0\0")  # the 3 only keeps these bytes from looking like a start code
         self._value = int.from_bytes(plain, "big")
         self._left = 8 * len(plain)
 
     def take(self, count: int) -> int:
+        """Read a number of `count` bits."""
         if count > self._left:
             raise EOFError
         self._left -= count
         return (self._value >> self._left) % (1 << count)
 
     def number(self) -> int:
-        """An exponential Golomb code."""
+        """Read an exponential Golomb code."""
         zeros = 0
         while not self.take(1):
             zeros += 1
@@ -91,25 +96,28 @@ class _Bits:
 
 
 def _frame_number_bits(parameters: _Bits) -> int | None:
-    """Read the sequence parameters (7.3.2.1.1). None if they allow gaps, or keep colours in separate planes."""
+    """Return the length of a frame's number, from the sequence parameters (7.3.2.1.1).
+
+    Return None if they allow gaps in the numbers, or keep colours in separate planes.
+    """
     profile = parameters.take(24) >> 16
-    parameters.skip_numbers(1)
+    parameters.skip_numbers(1)  # their id
     if profile in _PROFILES_WITH_FORMAT:
         is_444 = parameters.number() == 3
         if is_444 and parameters.take(1):
             return None
-        parameters.skip_numbers(2)
+        parameters.skip_numbers(2)  # the bit depths
         if parameters.take(2) % 2:
             _skip_scaling_lists(parameters, 12 if is_444 else 8)
     bits = parameters.number() + 4
-    order_type = parameters.number()
+    order_type = parameters.number()  # of picture order counts, which have settings of their own
     if order_type == 0:
         parameters.skip_numbers(1)
     elif order_type == 1:
         parameters.take(1)
         parameters.skip_numbers(2)
         parameters.skip_numbers(parameters.number())
-    parameters.skip_numbers(1)
+    parameters.skip_numbers(1)  # how many frames may be referred to
     return None if parameters.take(1) or bits > 16 else bits
 
 

@@ -26,7 +26,7 @@ _TO_BGR = {1: cv2.COLOR_GRAY2BGR, 4: cv2.COLOR_BGRA2BGR}
 
 
 def read_image(picture: Picture, bit_depth: int | None = None) -> Image:
-    """A (height, width, 3) uint8 BGR array from an array, a Pillow image, a path or encoded bytes, upright.
+    """Return an array, a Pillow image, a path or encoded bytes as an upright (height, width, 3) uint8 BGR array.
 
     `bit_depth` is how many bits are in use where pixels have 16.
     """
@@ -34,6 +34,7 @@ def read_image(picture: Picture, bit_depth: int | None = None) -> Image:
 
 
 def as_bgr(pixels: Pixels) -> Image:
+    """Convert grey or BGRA pixels to BGR. A BGR array is returned as it is."""
     if isinstance(pixels, DeviceImage):
         raise InputError("CUDA array", "only a call of a model that runs on CUDA takes one. Copy it to a numpy array.")
     channels = pixels.shape[2] if pixels.ndim == 3 else 1
@@ -41,7 +42,7 @@ def as_bgr(pixels: Pixels) -> Image:
 
 
 def read_pixels(picture: Picture, bit_depth: int | None = None) -> Pixels:
-    """The same, but a uint8 array stays where it is and as it is."""
+    """Read a picture as `read_image` does, but leave a uint8 array on its device and with its own channels."""
     if isinstance(picture, np.ndarray):
         deep = picture.dtype.type is np.uint16  # in either byte order
         require_picture(picture.dtype, picture.shape, deep)

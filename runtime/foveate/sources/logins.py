@@ -3,29 +3,29 @@
 import threading
 from collections.abc import Iterator
 from itertools import chain, repeat
+from operator import countOf
+from typing import Literal
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
 from foveate.errors import InputError
 
 _WAITS = (300.0, 900.0, 1800.0)  # seconds after the first refusal in a row, the second, and so on
-_MOST_IN_DOUBT = 2
+_MOST_IN_DOUBT = 2  # cameras that may use a login at once, until it is seen to work
 
 _lock = threading.Lock()
 _accounts: WeakValueDictionary[str, "_Account"] = WeakValueDictionary()
 
 
 class LoginRefused(InputError):
-    pass
+    """A camera did not take the user name and password."""
 
 
 class _Account:
     """One login at one host and port, which a recorder's channels share."""
 
     def __init__(self) -> None:
-        self.accepted: set[Login] = set()
-        self.trying: set[Login] = set()
-        self.refused: set[Login] = set()
+        self.turns: dict[Login, Literal["trying", "accepted", "refused"]] = {}  # the cameras that have one
         self.waits = _waits()
 
 
@@ -39,33 +39,33 @@ class Login:
 
     def may_try(self) -> bool:
         """Ask for a turn. Until the login is seen to work, only a few of the cameras that share it get one."""
-        account = self._account
+        turns = self._account.turns
         with _lock:
-            if account.accepted or len(account.trying | account.refused) < _MOST_IN_DOUBT:
-                account.trying.add(self)
-            return self in account.trying
+            if "accepted" in turns.values() or len(turns) < _MOST_IN_DOUBT:
+                turns[self] = "trying"
+            return turns.get(self) == "trying"
 
     def is_refused_to_others(self) -> bool:
-        return len(self._account.refused) >= _MOST_IN_DOUBT
+        """Tell whether the turns are all held by cameras that wait after a refusal."""
+        with _lock:
+            return countOf(self._account.turns.values(), "refused") >= _MOST_IN_DOUBT
 
     def accepted(self) -> None:
-        self._account.waits = chain([0], _waits())  # a camera that is booting may refuse a good login once
-        self._move_to(self._account.accepted)
+        """Note that the login works, which gives every camera that shares it a turn."""
+        with _lock:
+            self._account.turns[self] = "accepted"
+            self._account.waits = chain([0], _waits())  # a camera that is booting may refuse a good login once
 
     def refused(self) -> float:
         """Note a refusal, and return the seconds to wait."""
-        self._move_to(self._account.refused)
-        return next(self._account.waits)
+        with _lock:
+            self._account.turns[self] = "refused"
+            return next(self._account.waits)
 
     def release(self) -> None:
         """End the turn, once the connection or the wait after a refusal is over."""
-        self._move_to(set())
-
-    def _move_to(self, group: set["Login"]) -> None:
         with _lock:
-            for other in (self._account.accepted, self._account.trying, self._account.refused):
-                other.discard(self)
-            group.add(self)
+            self._account.turns.pop(self, None)
 
 
 def _waits() -> Iterator[float]:

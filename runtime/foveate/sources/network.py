@@ -41,6 +41,7 @@ _LONGEST_SEGMENT = 20.0  # seconds for which HLS may rightly send nothing
 _LONGEST_RECORDING = 1e9  # seconds
 _REMEMBERED = 2000  # packets of HLS, which is more than a segment
 _RECORDING = "it is a recording, and not a live stream. Download it, and pass the file."
+_REFUSALS = LoginRefused | av.HTTPUnauthorizedError | av.HTTPForbiddenError
 _REASONS: dict[type[Exception], str] = {
     av.HTTPNotFoundError: "it has no stream at that path.",
     av.InvalidDataError: "what it sends is not video.",
@@ -48,7 +49,7 @@ _REASONS: dict[type[Exception], str] = {
 
 
 class NetworkCamera:
-    """One connection after another to an address. No connection gives again what an earlier one gave."""
+    """Makes one connection after another to an address. No connection gives again what an earlier one gave."""
 
     def __init__(
         self, address: Address, connection: Connection, nvdec: int | None, on_login: Callable[[], None]
@@ -64,7 +65,8 @@ class NetworkCamera:
 
     @property
     def _patience(self) -> float:
-        return self._connection.timeout + _LONGEST_SEGMENT * self._is_hls
+        """The seconds to wait for video."""
+        return self._connection.timeout + (_LONGEST_SEGMENT if self._is_hls else 0)
 
     def packets(self) -> Generator[Packet, None, None]:
         """Connect, and give packets until the stream ends or fails."""
@@ -84,13 +86,13 @@ class NetworkCamera:
         raise failure  # out here, so that it has no link to PyAV's error, which holds the URL
 
     def _open(self) -> InputContainer:
+        """Open the stream. One that turns out to be HLS is opened again, with the settings that HLS needs."""
         url = self._address.target
         options = _OPTIONS | self._connection.ffmpeg_options(url)
         if self._is_hls and is_secure(url):
             fetcher = self._fetcher = Fetcher(url, self._connection)
-            return open_container(
-                fetcher.url, options | _FETCHED, timeout=self._patience, format="hls", io_open=fetcher
-            )
+            options |= _FETCHED
+            return open_container(fetcher.url, options, timeout=self._patience, format="hls", io_open=fetcher)
         container = open_container(url, options, timeout=self._patience)
         if container.format.name != "hls" or self._is_hls:
             return container
@@ -99,12 +101,10 @@ class NetworkCamera:
         return self._open()
 
     def _explained(self, error: av.FFmpegError | TimeoutError, is_open: bool) -> InputError:
+        """Put a failure into our own words, which never quote the URL."""
         url = self._address.target
         fetched = self._fetcher.failure if self._fetcher else None
-        if (
-            isinstance(fetched or error, LoginRefused | av.HTTPUnauthorizedError | av.HTTPForbiddenError)
-            and not is_open
-        ):
+        if not is_open and isinstance(fetched or error, _REFUSALS):
             return LoginRefused(self._address.shown, why_unauthorized(url, self._connection))
         if fetched:
             return self._error(fetched.reason)
@@ -143,7 +143,7 @@ class NetworkCamera:
         return (Packet(stamp, packet.is_keyframe, partial(decoder.decode, packet)) for stamp, packet in packets)
 
     def _without_repeats(self, packets: Iterator[_Stamped]) -> Iterator[_Stamped]:
-        """A playlist still lists the segment that the last connection ended on."""
+        """Skip the packets that the last connection gave, since a playlist still lists the segment that it ended on."""
         given = set(self._recent)
         for stamp, packet in packets:
             if (mark := _mark(stamp, packet)) not in given:
@@ -152,7 +152,7 @@ class NetworkCamera:
                 yield stamp, packet
 
     def _only_once(self, packets: Iterator[_Stamped], has_length: bool) -> Iterator[_Stamped]:
-        """A file on a web server plays once. It is known by its length or its speed, and then by the same start."""
+        """Let a file on a web server play once. It is known by its length or its speed, and then by the same start."""
         began = time.monotonic()
         first = None
         for stamp, packet in packets:
@@ -167,6 +167,7 @@ class NetworkCamera:
 
 
 def _why_unusable(container: InputContainer) -> str | None:
+    """Say why an open stream can't serve as a camera, if it can't."""
     if not container.streams.video or container.streams.video[0].codec_context is None:
         return "it sends no video that FFmpeg can decode."
     if container.format.name.startswith(("mov", "matroska", "avi", "hls")) and container.duration:
@@ -177,11 +178,12 @@ def _why_unusable(container: InputContainer) -> str | None:
 
 
 def _has_length(container: InputContainer) -> bool:
-    """Whether the server says where it ends. Some cameras state a huge length for a stream that never does."""
+    """Tell whether the server says where the stream ends. Some cameras state a huge length for one that never does."""
     return 0 < (container.size or 0) < 10**9
 
 
 def _stamped_packets(container: InputContainer, patience: float) -> Iterator[_Stamped]:
+    """Yield the video's packets, each with its time in seconds if the camera states one."""
     video = container.streams.video[0]
     for other in container.streams:
         if other is not video and hasattr(other, "discard"):  # or HLS fetches every size on offer, as on PyAV 17

@@ -34,14 +34,14 @@ def load_in_pillow(picture: PIL.Image.Image) -> int:
 
 
 def left_by_opencv(header: PIL.Image.Image, data: bytes) -> int:
-    """The orientation that is still to be applied to the file `data`, once decoded with IMREAD_IGNORE_ORIENTATION."""
+    """Return the orientation that OpenCV leaves to be applied to the file `data`, with IMREAD_IGNORE_ORIENTATION."""
     if isinstance(header, TiffImageFile) and Base.Orientation in header.tag_v2:
         return _UPRIGHT  # its TIFF decoder turns the pixels even so
     return _file_orientation(header, data)
 
 
 def size_when_upright(header: PIL.Image.Image, data: bytes) -> Size:
-    """The (height, width) that decoding the file `data` would give."""
+    """Return the (height, width) that decoding the file `data` would give."""
     width, height = header.size
     if isinstance(header, TiffImageFile):  # some releases of Pillow have swapped its sides already
         width = header.tag_v2[Base.ImageWidth]
@@ -50,7 +50,7 @@ def size_when_upright(header: PIL.Image.Image, data: bytes) -> Size:
 
 
 def turned_upright(pixels: Array, orientation: int) -> Array:
-    """The pixels as they are meant to be seen."""
+    """Turn and flip the pixels as an EXIF orientation says."""
     if orientation in _ON_ITS_SIDE:
         pixels = np.asarray(cv2.transpose(pixels))
     return np.asarray(cv2.flip(pixels, _FLIP_CODES[orientation])) if orientation in _FLIP_CODES else pixels
@@ -63,7 +63,7 @@ def _file_orientation(header: PIL.Image.Image, data: bytes) -> int:
 
 
 def _orientation(picture: PIL.Image.Image) -> int:
-    """The EXIF orientation, from as much of the file as Pillow has read."""
+    """Return the EXIF orientation, from as much of the file as Pillow has read."""
     try:
         if isinstance(picture, TiffImageFile):
             exif = picture.getexif()

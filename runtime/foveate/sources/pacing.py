@@ -22,22 +22,26 @@ class Pacer:
     """
 
     def __init__(self, may_be_stored: bool) -> None:
-        """A source that `may_be_stored`, as any on a web server may, is believed however fast its stamps run."""
+        """Start on a connection. A source that `may_be_stored` on a web server is believed however fast it runs."""
         self._may_be_stored = may_be_stored
         self._is_pacing = may_be_stored
         self._clock = CaptureClock()
+        # The last packet.
         self._stamp: float | None = None
         self._step = 0.0
         self._moment = -math.inf
         self._arrival: float | None = None
+        # Bursts.
         self._held_up_at = -math.inf
         self._hold_up = 0.0  # the longest of late
+        # Needless delay.
         self._window_end = -math.inf
         self._least_wait = math.inf
         self._last_least_wait = 0.0
         self._spare = 0.0  # seconds of delay that are still to be made up
 
     def tick(self, stamp: float | None, arrival: float) -> float:
+        """Return the moment of the next packet, given the camera's stamp on it and when it arrived."""
         taken = self._clock.tick(stamp, arrival)
         step = self._step_to(stamp)
         self._note_arrival(arrival, step)
@@ -54,7 +58,7 @@ class Pacer:
         return self._moment
 
     def _step_to(self, stamp: float | None) -> float:
-        """Seconds since the last packet, by their stamps. Where those jump, it is the step before."""
+        """Return the seconds since the last packet, by their stamps. Where those jump, return the step before."""
         if stamp is None:
             return 0.0
         if self._stamp is not None and 0 <= stamp - self._stamp <= _LONGEST_STEP:
@@ -63,6 +67,7 @@ class Pacer:
         return self._step
 
     def _note_arrival(self, arrival: float, step: float) -> None:
+        """Start pacing when hold-ups recur, and stop when there has been none for long and nothing waits."""
         if self._arrival is None:
             self._held_up_at = arrival  # a first packet, too, may start a burst
             self._window_end = arrival + _WINDOW
@@ -76,7 +81,7 @@ class Pacer:
         self._arrival = arrival
 
     def _note_wait(self, arrival: float) -> None:
-        """If even the latest packet of a window had to wait, that much delay is needless."""
+        """Find the delay to make up: if even the latest packet of a window had to wait, that much is needless."""
         wait = self._moment - arrival
         self._least_wait = min(self._least_wait, wait)
         if arrival < self._window_end:
@@ -89,7 +94,7 @@ class Pacer:
 
 
 class CaptureClock:
-    """When each frame was taken, on our monotonic clock, as far as can be told from here.
+    """Estimates when each frame was taken, on our monotonic clock.
 
     The camera's stamps space the frames, which evens out the network's jitter and shows a backlog's true age. Arrival
     times pull on the result, since stamps drift, jump, or state a frame rate that the camera does not keep.
@@ -101,13 +106,17 @@ class CaptureClock:
         self._slow = 0  # packets in a row that took far longer than their stamps say
 
     def tick(self, stamp: float | None, arrival: float) -> float:
+        """Return when the next packet's frame was taken, given the camera's stamp on it and when it arrived."""
         moment = arrival
         if stamp is not None and self._stamp is not None:
             expected = self._moment + max(stamp - self._stamp, 0)
             # Packets that come in a burst were held up on the way, and say nothing about the camera's clock.
-            moment = min(arrival, expected + min(_CLOCK_PULL * max(arrival - expected, 0), arrival - self._arrival))
+            pull = min(_CLOCK_PULL * max(arrival - expected, 0), arrival - self._arrival)
+            moment = min(arrival, expected + pull)
             self._slow = self._slow + 1 if arrival - self._arrival > 2 * (stamp - self._stamp) else 0
             if self._slow > 2:  # a camera that slows down at night would otherwise never be fresh again
                 moment = max(moment, arrival - STALE / 2)
-        self._stamp, self._moment, self._arrival = stamp, moment, arrival
+        self._stamp = stamp
+        self._moment = moment
+        self._arrival = arrival
         return moment

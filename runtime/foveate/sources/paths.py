@@ -3,32 +3,45 @@
 import glob
 import os
 from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 
 from foveate.errors import InputError
 from foveate.masking import is_address, masked
 
-IMAGE_SUFFIXES = frozenset({".avif", ".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".jp2", ".mpo", ".pgm", ".png", ".ppm"})
-IMAGE_SUFFIXES |= {".tif", ".tiff", ".webp"}
-IMAGE_SUFFIXES |= {".heic", ".heif"}  # these can't be read, but a photo must not be skipped in silence
-VIDEO_SUFFIXES = frozenset({".3gp", ".asf", ".avi", ".flv", ".gif", ".h264", ".h265", ".hevc", ".m2ts", ".m4v"})
-VIDEO_SUFFIXES |= {".mjpeg", ".mjpg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".ts", ".webm", ".wmv"}
-VIDEO_SUFFIXES |= {".264", ".265", ".dav", ".m2v", ".mxf", ".vob", ".y4m"}
+# fmt: off
+_IMAGE_SUFFIXES = {
+    ".avif", ".bmp", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp",
+    ".heic", ".heif",  # these can't be read, but a photo must not be skipped in silence
+}
+_VIDEO_SUFFIXES = {
+    ".264", ".265", ".3gp", ".asf", ".avi", ".dav", ".flv", ".gif", ".h264", ".h265", ".hevc", ".m2ts", ".m2v", ".m4v",
+    ".mjpeg", ".mjpg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv",
+    ".y4m",
+}
 # Folders of thumbnails, resource forks and deleted files, from Synology, QNAP, macOS and Windows.
-_SYSTEM_FOLDERS = frozenset({"@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot", "__macosx"})
-_SYSTEM_FOLDERS |= {"$recycle.bin", "system volume information", "lost+found"}
+_SYSTEM_FOLDERS = {
+    "@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot", "__macosx", "$recycle.bin",
+    "system volume information", "lost+found",
+}
+# fmt: on
 
 
 def is_video(path: str) -> bool:
-    return Path(path).suffix.lower() in VIDEO_SUFFIXES
+    """Tell whether a file's name is a video's."""
+    return Path(path).suffix.lower() in _VIDEO_SUFFIXES
 
 
 def is_media(path: str) -> bool:
-    return is_video(path) or Path(path).suffix.lower() in IMAGE_SUFFIXES
+    """Tell whether a file's name is a video's or an image's."""
+    return is_video(path) or Path(path).suffix.lower() in _IMAGE_SUFFIXES
 
 
 def find_files(source: str) -> Iterator[str | InputError]:
-    """Files in name order, subfolders included. A path that exists is taken literally, never as a pattern."""
+    """Yield a source's files in name order, subfolders included, and an error for each part that gives none.
+
+    A path that exists is taken literally, never as a pattern.
+    """
     if not source:
         yield InputError("''", "the path is empty.")
     elif os.path.isdir(source):  # noqa: PTH112 (unlike Path's, these never raise)
@@ -40,21 +53,17 @@ def find_files(source: str) -> Iterator[str | InputError]:
     elif is_address(source):
         yield url_error(source)
     else:
-        matches = sorted(glob.glob(source, recursive=True))  # noqa: PTH207 (Path.glob takes no absolute patterns)
-        named = {part.lower() for part in Path(source).parts}
-        wanted = (it for it in matches if not _SYSTEM_FOLDERS & ({part.lower() for part in Path(it).parts} - named))
-        found = (file for match in wanted for file in _matched(match, walk="**" not in source))
         reason = "no images or videos match this pattern." if glob.has_magic(source) else "no such file or folder."
-        yield from _or_else(found, InputError(source, reason))
+        yield from _or_else(_matching(source), InputError(source, reason))
 
 
 def url_error(url: str) -> InputError:
-    """The error for an address among files. It quotes no more than the scheme, since the rest may hold a password."""
+    """Return the error for an address among files. It quotes only the scheme, since the rest may hold a password."""
     return InputError(masked(url), "URLs are for `foveate watch`, or alone for `stream`.")
 
 
 def _listed(path: str) -> Iterator[str | InputError]:
-    """A file or folder on each line, looked for beside the list and then from the working folder."""
+    """Yield the files of a list that names a file or a folder on each line."""
     try:
         with Path(path).open(encoding="utf-8-sig", errors="surrogateescape") as lines:
             for number, line in enumerate(lines, start=1):
@@ -68,6 +77,7 @@ def _listed(path: str) -> Iterator[str | InputError]:
 
 
 def _named_in_list(name: str, path: str, number: int) -> Iterator[str | InputError]:
+    """Yield the files for line `number` of a list. A name is looked for beside the list, then in the working folder."""
     beside = os.path.normpath(Path(path).parent / name)
     found = next(filter(os.path.lexists, [beside, name, beside.replace("\\", "/")]), None)
     if found is None:
@@ -76,12 +86,17 @@ def _named_in_list(name: str, path: str, number: int) -> Iterator[str | InputErr
         yield from _walk(found) if os.path.isdir(found) else [found]  # noqa: PTH112
 
 
-def _matched(path: str, walk: bool) -> Iterator[str | InputError]:
-    """`**` matches a folder and its files too, so its folders are not walked again."""
-    if not os.path.isdir(path):  # noqa: PTH112
-        yield from [path] if _is_media_file(path) else []
-    elif walk:
-        yield from _walk(path)
+def _matching(pattern: str) -> Iterator[str | InputError]:
+    """Yield the files that match, and those in folders that do. A system folder counts only if the pattern names it."""
+    skipped = _SYSTEM_FOLDERS.difference(map(str.lower, Path(pattern).parts))
+    for path in sorted(glob.glob(pattern, recursive=True)):  # noqa: PTH207 (Path.glob takes no absolute patterns)
+        if not skipped.isdisjoint(map(str.lower, Path(path).parts)):
+            continue
+        if os.path.isdir(path):  # noqa: PTH112
+            if "**" not in pattern:  # which matches the folder's files too
+                yield from _walk(path)
+        elif _is_media_file(path):
+            yield path
 
 
 def _walk(folder: str, parents: tuple[Path, ...] = ()) -> Iterator[str | InputError]:
@@ -89,7 +104,7 @@ def _walk(folder: str, parents: tuple[Path, ...] = ()) -> Iterator[str | InputEr
         return
     try:
         with os.scandir(folder) as listing:
-            entries = sorted((entry for entry in listing if not _is_hidden(entry.name)), key=lambda it: it.name)
+            entries = sorted((entry for entry in listing if not _is_hidden(entry.name)), key=attrgetter("name"))
     except OSError as error:
         yield InputError(folder, f"{error.strerror}.")
         return
@@ -105,10 +120,14 @@ def _is_hidden(name: str) -> bool:
 
 
 def _is_media_file(path: str) -> bool:
-    """Reading a pipe or a device could wait for ever. A broken link counts, so that it is reported."""
+    """Tell whether a path is an image or a video to read.
+
+    A pipe or a device is not, since reading it could wait for ever. A broken link is, so that it is reported.
+    """
     return is_media(path) and (os.path.isfile(path) or not os.path.exists(path))  # noqa: PTH110, PTH113
 
 
 def _or_else(found: Iterator[str | InputError], nothing: InputError) -> Iterator[str | InputError]:
+    """Yield what is found, or the error if nothing is."""
     yield next(found, nothing)
     yield from found

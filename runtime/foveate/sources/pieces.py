@@ -12,20 +12,20 @@ _VIDEO_PACKET = b"\x00\x00\x01\xe0"  # how one starts in a transport stream
 
 
 def mp4_end(path: str, start: int) -> int | None:
-    """The byte at which another MP4 follows the one at `start`. None if none does, or this is no MP4."""
+    """Return the byte at which another MP4 follows the one at `start`, or None if none does or this is no MP4."""
     if not os.path.isfile(path):  # noqa: PTH113 (it never raises, and reading a pipe would take its bytes)
         return None
     with Path(path).open("rb", buffering=0) as file:
         length = file.seek(0, os.SEEK_END)
         position = file.seek(start)
+        # An MP4 is a row of boxes, each headed by its size and its type. Only the first has the type "ftyp".
         while len(header := file.read(16)) == 16:
-            is_first = header[4:8] == b"ftyp"
-            if position == start and not is_first:
+            if position == start and header[4:8] != b"ftyp":
                 return None
-            if position > start and is_first:
+            if position > start and header[4:8] == b"ftyp":
                 return position
             size = int.from_bytes(header[:4], "big")
-            if size == 1:
+            if size == 1:  # the size needs 64 bits, and follows the type
                 size = int.from_bytes(header[8:], "big")
             if not 8 <= size < length:
                 return None
@@ -34,12 +34,12 @@ def mp4_end(path: str, start: int) -> int | None:
 
 
 def next_piece(path: str, format_name: str, after: int) -> int | None:
-    """The byte at which another FLV or ASF starts, past the last packet that FFmpeg gave."""
+    """Return the byte at which another FLV or ASF starts, `after` the last packet that FFmpeg gave, or else None."""
     return _find(path, _FIRST_BYTES[format_name], after) if format_name in _FIRST_BYTES else None
 
 
 def has_video_packets(path: str, start: int, end: int | None) -> bool:
-    """Whether a transport stream holds any between these bytes."""
+    """Tell whether a transport stream holds any video between these bytes."""
     return _find(path, _VIDEO_PACKET, start, end) is not None
 
 

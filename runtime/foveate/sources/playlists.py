@@ -9,7 +9,7 @@ from urllib.error import HTTPError
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from foveate.errors import InputError
-from foveate.sources.connection import Connection
+from foveate.sources.connection import URL_SIGNS, Connection
 from foveate.sources.logins import LoginRefused
 from foveate.sources.refusals import untrusted
 
@@ -18,7 +18,10 @@ _LINK = re.compile(r'^[^#\s].*?(?=\r?$)|(?<=URI=")[^"]+', re.MULTILINE)
 
 
 class Fetcher:
-    """What `av.open` takes as `io_open`. From the first `failure` on, FFmpeg gets empty files, and so gives up."""
+    """Fetches each file that FFmpeg asks for, as the `io_open` of `av.open`.
+
+    From the first `failure` on, FFmpeg gets empty files, and so gives up.
+    """
 
     def __init__(self, url: str, connection: Connection) -> None:
         parts = urlsplit(url)
@@ -27,9 +30,8 @@ class Fetcher:
         self._timeout = connection.timeout
         logins = request.HTTPPasswordMgrWithPriorAuth()
         if parts.username is not None:
-            logins.add_password(
-                None, urljoin(self.url, "/"), unquote(parts.username), unquote(parts.password or ""), True
-            )
+            login = unquote(parts.username), unquote(parts.password or "")
+            logins.add_password(None, urljoin(self.url, "/"), *login, is_authenticated=True)
         self._opener = request.build_opener(
             request.ProxyHandler(None if connection.proxy else {}),
             request.HTTPSHandler(context=connection.tls_context(url)),
@@ -53,19 +55,20 @@ class Fetcher:
     def _fetch(self, url: str, options: dict[str, str]) -> bytes:
         if not url.startswith(("https://", "http://")):  # a playlist can't name our files
             raise InputError("", "its segments are encrypted, or not on the web. Use its RTSP address.")
-        asked = request.Request(quote(url, safe="%/:?&=@+,;[]!$'()*"))
+        asked = request.Request(quote(url, safe=URL_SIGNS))
         if "end_offset" in options:
             asked.add_header("Range", f"bytes={options.get('offset', 0)}-{int(options['end_offset']) - 1}")
         with self._opener.open(asked, timeout=self._timeout) as answer:
             content: bytes = answer.read(_LARGEST)
         if not content.startswith(b"#EXTM3U"):
             return content
-        # FFmpeg doesn't know where a redirect has led.
+        # A playlist's links are made absolute, since FFmpeg doesn't know where a redirect has led.
         return _LINK.sub(lambda link: urljoin(answer.url, link[0]), content.decode(errors="replace")).encode()
 
 
 def _reason(error: object) -> str:
-    """Never a library's own message, which may quote the address."""
+    """Say why a fetch failed, but never in a library's own message, which may quote the address."""
     if isinstance(error, ssl.SSLCertVerificationError):
         return untrusted(error)
-    return f"{getattr(error, 'strerror', None) or f'fetching it failed with {type(error).__name__}'}."
+    reason = getattr(error, "strerror", None) or f"fetching it failed with {type(error).__name__}"
+    return f"{reason}."

@@ -17,11 +17,12 @@ _SIZES = {"wide": (715, 1283), "tall": (901, 613), "square": (500, 500)}
 
 
 def probe_pictures() -> dict[str, Image]:
+    """Return the built-in pictures by name. They are the same on every run."""
     return {name: _picture(size, np.random.default_rng(seed)) for seed, (name, size) in enumerate(_SIZES.items())}
 
 
 def check_pictures(own: Source | None, sizes: Iterable[Size] = ()) -> Iterator[tuple[str, Image]]:
-    """By name: the user's own pictures, the built-in ones, and one more of each of `sizes`."""
+    """Yield names and pictures: the user's own, the built-in ones, and one more of each of `sizes`."""
     for frame in first_frames([] if own is None else own, MAX_CHECKED):
         yield frame_name(frame), frame.image
     yield from probe_pictures().items()
@@ -30,12 +31,13 @@ def check_pictures(own: Source | None, sizes: Iterable[Size] = ()) -> Iterator[t
 
 
 def frame_name(frame: Frame) -> str:
+    """Return a frame's name for a report: its file's, with the frame's index unless that file is one picture."""
     name = Path(frame.source).name
     return name if name and frame.rate is None else f"{name}#{frame.index}"
 
 
 def _picture(size: Size, random: np.random.Generator) -> Image:
-    """Strong colours with edges and texture at every scale, so that any change to the input or a layer shows."""
+    """Draw strong colours with edges and texture at every scale, so that any change to the input or a layer shows."""
     height, width = size
     wash = random.integers(0, 256, (4, 4, 3), np.uint8)
     image = cv2.resize(wash, (width, height), interpolation=cv2.INTER_CUBIC)

@@ -7,7 +7,7 @@ from urllib.parse import quote, urlsplit
 
 import av
 
-from foveate.sources.connection import Connection, is_secure
+from foveate.sources.connection import URL_SIGNS, Connection, is_secure
 
 _LONGEST_LOGIN = {"rtsp": 127, "rtmp": 99, "http": 1023}  # bytes that FFmpeg keeps of USER:PASSWORD
 _KNOWS_SHA_DIGEST = av.library_versions["libavformat"] >= (63, 16)  # PyAV 19.1
@@ -15,7 +15,7 @@ _LONGEST_ANSWER = 16_384
 
 
 def login_problem(url: str) -> str | None:
-    """What is wrong with a login that FFmpeg would cut short, so that the camera would count a wrong password."""
+    """Say what is wrong with a login that FFmpeg would cut short, which the camera would count as a wrong password."""
     length = len(urlsplit(url).netloc.rpartition("@")[0].encode())
     if length <= (most := _LONGEST_LOGIN[url[:4]]):
         return None
@@ -26,7 +26,10 @@ def login_problem(url: str) -> str | None:
 
 
 def why_unauthorized(url: str, connection: Connection) -> str:
-    """It asks the camera which logins it takes. That sends no password, so it counts as no attempt."""
+    """Say why a camera refused its login.
+
+    The camera is asked which logins it takes. That sends no password, so it counts as no attempt.
+    """
     digests = re.findall(r"(?im)^WWW-Authenticate:\s*Digest\b(.*)", _challenge(url, connection))
     algorithm = re.search(r"(?i)algorithm\s*=\s*\"?(SHA[\w-]{1,16})", digests[-1]) if digests else None  # FFmpeg's pick
     if algorithm and not _KNOWS_SHA_DIGEST:
@@ -40,7 +43,7 @@ def why_unauthorized(url: str, connection: Connection) -> str:
 
 
 def certificate_problem(url: str, connection: Connection) -> str | None:
-    """What is wrong with the camera's certificate, if anything is."""
+    """Say what is wrong with the camera's certificate, if anything is."""
     if not (is_secure(url) and connection.verify):
         return None
     with suppress(OSError):
@@ -52,6 +55,7 @@ def certificate_problem(url: str, connection: Connection) -> str | None:
 
 
 def untrusted(error: ssl.SSLCertVerificationError) -> str:
+    """Say that a certificate is not trusted, and what to do about it."""
     return (
         f"its certificate is not trusted ({error.verify_message.rstrip('.')}). "
         "Give the camera's own certificate, or its issuer's, as `ca_file`, or set `verify: false`."
@@ -59,10 +63,10 @@ def untrusted(error: ssl.SSLCertVerificationError) -> str:
 
 
 def _challenge(url: str, connection: Connection) -> str:
-    """The head of the camera's answer to a request with no login. Empty if there is none."""
+    """Return the head of the camera's answer to a request with no login, or "" if it gives none."""
     parts = urlsplit(url)
     host = parts.netloc.rpartition("@")[2]
-    path = quote(url.partition(parts.netloc)[2] or "/", safe="%/:?&=@+,;[]!$'()*")
+    path = quote(url.partition(parts.netloc)[2] or "/", safe=URL_SIGNS)
     if parts.scheme.startswith("rtsp"):
         request = f"DESCRIBE {parts.scheme}://{host}{path} RTSP/1.0\r\nCSeq: 1\r\nAccept: application/sdp\r\n\r\n"
     else:
