@@ -14,5 +14,5 @@ Size: TypeAlias = tuple[int, int]  # (height, width)
 
 
 def size_text(size: Size) -> str:
-    """A size as people say it, width first: (1080, 1920) -> "1920x1080"."""
+    """Write a size as people say it, width first: (1080, 1920) -> "1920x1080"."""
     return f"{size[1]}x{size[0]}"

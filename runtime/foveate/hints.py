@@ -49,13 +49,13 @@ _LEAST_LIKENESS = 0.82
 
 
 def class_hint(word: str, names: Iterable[str]) -> str:
-    """A sentence that suggests the name which `word` may stand for, or else says how to list the names."""
+    """Return a sentence that suggests the name which `word` may stand for, or else says how to list the names."""
     name = meant_class(word, names)
     return "`foveate info MODEL` lists the names." if name is None else f"Did you mean {name!r}?"
 
 
 def meant_class(word: str, names: Iterable[str]) -> str | None:
-    """The name of which `word` is another spelling, a plural, a synonym, the last word or a slip of the hand."""
+    """Return the name of which `word` is another spelling, a plural, a synonym, the last word or a slip of the hand."""
     by_spelling = {"".join(_words(name)): name for name in names if _words(name)}
     spelling = "".join(_words(word))
     forms = _singulars(spelling)
@@ -77,11 +77,11 @@ def _words(name: str) -> list[str]:
 
 
 def _singulars(word: str) -> set[str]:
-    """The word, and each word of which it could be the plural."""
+    """Return the word, and each word of which it could be the plural."""
     endings = (ending for ending in _PLURAL_ENDINGS if word.endswith(ending))
     return {word, *(word.removesuffix(ending) + _PLURAL_ENDINGS[ending] for ending in endings)} - {""}
 
 
 def _swaps(word: str) -> set[str]:
-    """The word with two neighbouring letters swapped. The first stays: "act" is no slip for "cat"."""
+    """Return the word with each two neighbouring letters swapped. The first stays: "act" is no slip for "cat"."""
     return {word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(1, len(word) - 1)}

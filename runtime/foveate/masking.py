@@ -18,15 +18,15 @@ _ADDRESS = re.compile(
 
 
 def is_address(path: str | os.PathLike[str]) -> bool:
-    """Whether this looks like a URL, even a mistyped one, and names no file."""
+    """Tell whether a path looks like a URL, even a mistyped one, and names no file."""
     text = os.fspath(path).removeprefix("hf:")  # export's word for a Hugging Face model, whose folder may follow
     return bool(_ADDRESS.search(text)) and not os.path.lexists(path)
 
 
 def masked(address: str | os.PathLike[str]) -> str:
     """Name an address by its scheme alone, since any other part may be secret."""
-    scheme = _SCHEME.search(os.fspath(address))
-    return f"{scheme[1]}://..." if scheme and not scheme.start() else "an address"
+    scheme = _SCHEME.match(os.fspath(address))
+    return f"{scheme[1]}://..." if scheme else "an address"
 
 
 def refuse_addresses(**paths: object) -> None:

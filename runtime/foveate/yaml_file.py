@@ -21,7 +21,7 @@ _MERGE = "<<"
 
 
 class Limits(NamedTuple):
-    """The largest file, with its aliases written out."""
+    """How large a file may be, with its aliases written out."""
 
     megabytes: int
     values: int
@@ -31,7 +31,7 @@ _SMALL = Limits(MAX_BYTES >> 20, 50_000)
 
 
 def read_yaml(path: Path, nothing: Collection[str] = (), limits: Limits = _SMALL) -> tuple[Any, dict[Keys, int]]:
-    """The content, and the line of each value. The words in `nothing`, without quotes, become None."""
+    """Return a file's content, and the line of each value. The words in `nothing`, without quotes, become None."""
     try:
         with path.open("rb") as file:
             content = file.read((limits.megabytes << 20) + 1)
@@ -42,7 +42,7 @@ def read_yaml(path: Path, nothing: Collection[str] = (), limits: Limits = _SMALL
     expansion = _Expansion(nothing, limits)
     try:
         root = _BoundedLoader(content, limits).get_single_node()
-        return {} if root is None else expansion.plain(root, ()), expansion.lines
+        return ({} if root is None else expansion.plain(root, ())), expansion.lines
     except yaml.reader.ReaderError:
         raise InputError(str(path), "it is not UTF-8 text, or has control characters. Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
@@ -53,15 +53,13 @@ def read_yaml(path: Path, nothing: Collection[str] = (), limits: Limits = _SMALL
 
 
 def dotted(keys: Keys) -> str:
-    """Such as cameras.gate.ignore[0]. A slip of the keyboard can make a key of a URL."""
-    parts = (
-        f"[{key}]" if isinstance(key, int) else f".{'(a URL)' if re.search('[@=]|://', key) else key}" for key in keys
-    )
-    return "".join(parts).removeprefix(".")
+    """Write keys as in cameras.gate.ignore[0]. A URL is left out, since a slip of the keyboard can make it a key."""
+    safe = ("(a URL)" if re.search("[@=]|://", str(key)) else key for key in keys)
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in safe).removeprefix(".")
 
 
 class _Mistake(yaml.MarkedYAMLError):
-    """One that is already in our words."""
+    """A mistake in the file that is already put into our own words."""
 
     def __init__(self, problem: str, mark: Any) -> None:
         super().__init__(problem=problem, problem_mark=mark)
@@ -75,7 +73,7 @@ def _require_limits(limits: Limits, values: int, depth: int, mark: Any) -> None:
 
 
 class _BoundedLoader(yaml.BaseLoader):
-    """It stops at a limit, and not after parsing the rest."""
+    """A parser that stops at a limit, and not after parsing the rest."""
 
     def __init__(self, content: bytes, limits: Limits) -> None:
         super().__init__(content)
@@ -93,7 +91,7 @@ class _BoundedLoader(yaml.BaseLoader):
 
 
 class _Expansion:
-    """Writes aliases out, which can make a small file huge."""
+    """Turns nodes into plain data. It holds the limits again, since writing aliases out can make a small file huge."""
 
     def __init__(self, nothing: Collection[str], limits: Limits) -> None:
         self.lines: dict[Keys, int] = {}
@@ -103,6 +101,7 @@ class _Expansion:
         self._characters = 0
 
     def plain(self, node: yaml.Node, keys: Keys) -> Any:
+        """Return the node at `keys` as dicts, lists and text."""
         self._count(node, len(keys))
         self.lines.setdefault(keys, node.start_mark.line + 1)
         if isinstance(node, yaml.ScalarNode):
@@ -112,6 +111,7 @@ class _Expansion:
         return self._section(node, keys)
 
     def _section(self, node: yaml.Node, keys: Keys) -> dict[str, Any]:
+        """Return a mapping, with the sections that it merges in. Its own keys come before theirs."""
         section = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
@@ -129,6 +129,7 @@ class _Expansion:
         return section
 
     def _count(self, node: yaml.Node, depth: int) -> None:
+        """Count a key or a value towards the limits, and refuse text that can't be used."""
         self._values += 1
         _require_limits(self._limits, self._values, depth, node.start_mark)
         if isinstance(node, yaml.ScalarNode):
@@ -140,6 +141,7 @@ class _Expansion:
 
 
 def _wording(error: yaml.MarkedYAMLError) -> str:
+    """Say what is wrong without PyYAML's own message, which quotes the file."""
     if isinstance(error, _Mistake):
         return str(error.problem)
     if r"'\t'" in (error.problem or ""):

@@ -20,7 +20,8 @@ from foveate.sinks.records import JsonLines
 from foveate.tables import table
 from foveate.tracking.videos import VideoTracker
 
-_SIZE, _RATE = (540, 960), Fraction(30)
+_SIZE = (540, 960)
+_RATE = Fraction(30)
 
 
 @click.command(short_help="Count the parts on a generated conveyor belt.")
@@ -32,18 +33,25 @@ def demo(save: Path, frames: int, **settings: Any) -> None:
     from foveate.sinks.video import VideoWriter  # FFmpeg is slow to load
 
     model = load(bundled_model(), **settings)
-    video, annotated, records = save / "conveyor.mp4", save / "conveyor-annotated.mp4", save / "conveyor.jsonl"
+    video = save / "conveyor.mp4"
+    annotated = save / "conveyor-annotated.mp4"
+    records = save / "conveyor.jsonl"
     if video.exists() and not records.exists():
         raise OptionError(f"{video} is not from an earlier demo, and would be replaced. Give --save another folder.")
     sinks: list[Sink] = [JsonLines(str(records)), Annotated(lambda _: annotated)]
+
     click.echo(f"Generating {frames} frames of nuts, washers and bolts...", err=True)
-    truth, ours, tracker = TrueCount(), BeltCount(), VideoTracker(model.spec, model.options)
+    truth = TrueCount()
     with closing(VideoWriter(video, _SIZE, _RATE)) as writer:
         for index, scene in enumerate(clip(1, frames, _SIZE)):
             writer.write(scene.image, float(index / _RATE))
             truth.update(scene)
+
+    ours = BeltCount()
+    tracker = VideoTracker(model.spec, model.options)
     if run_files(model, [str(video)], sinks, [tracker.update, ours.update], tracker.thresholds):
         raise click.ClickException("The clip could not be read back. `foveate doctor` may say why.")
+
     rows = [(name, str(ours.totals[name]), truth.text([name])) for name in NAMES]
     rows += [("all", str(ours.totals.total()), truth.text(NAMES))]
     click.echo(table(("Over the line", "counted", "true"), rows))

@@ -17,7 +17,7 @@ from foveate.masking import is_address, masked, refuse_addresses
 from foveate.version import __version__
 
 # Each is a module of this package, imported only when it is wanted, so that no command starts slower for the others.
-_NAMES = (
+_COMMANDS = (
     "export",
     "attach",
     "build",
@@ -33,20 +33,22 @@ _NAMES = (
     "doctor",
     "demo",
 )
-# These judge an address themselves. So does any that is given one of Triton's.
+# The commands and parameters that judge an address themselves. So does any that is given one of Triton's.
 _TAKE_ADDRESSES = {("watch", "model"), ("watch", "sources"), ("predict", "sources")}
 
 
-class _Worse(click.ClickException):
+class _AccuracyFailure(click.ClickException):
     exit_code = 3
 
 
 class _Commands(click.Group):
+    """The group, which finds commands lazily, keeps addresses out of messages, and gives each error its status."""
+
     def list_commands(self, context: click.Context) -> list[str]:
-        return list(_NAMES)
+        return list(_COMMANDS)
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
-        return getattr(import_module(f"foveate.cli.{name}"), name) if name in _NAMES else None
+        return getattr(import_module(f"foveate.cli.{name}"), name) if name in _COMMANDS else None
 
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
         with _masking(arguments):
@@ -57,23 +59,20 @@ class _Commands(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         with _masking(arguments):
             name, command, rest = super().resolve_command(context, arguments)
-            if command and not context.resilient_parsing and any(is_address(word) for word in rest):
+            if command and not context.resilient_parsing and any(map(is_address, rest)):
                 _refuse_misplaced_addresses(command, rest)
         return name, command, rest
 
     def invoke(self, context: click.Context) -> Any:
         with _masking(context.args):
-            return self._invoke(context)
-
-    def _invoke(self, context: click.Context) -> Any:
-        try:
-            return super().invoke(context)
-        except OptionError as error:
-            raise click.UsageError(str(error)) from error  # exit status 2
-        except AccuracyError as error:
-            raise _Worse(str(error)) from error
-        except FoveateError as error:
-            raise click.ClickException(str(error)) from error  # exit status 1
+            try:
+                return super().invoke(context)
+            except OptionError as error:
+                raise click.UsageError(str(error)) from error  # exit status 2
+            except AccuracyError as error:
+                raise _AccuracyFailure(str(error)) from error
+            except FoveateError as error:
+                raise click.ClickException(str(error)) from error  # exit status 1
 
     def main(self, *arguments: Any, **settings: Any) -> Any:
         sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115, PTH123 (we were started without one)
@@ -116,7 +115,10 @@ def _masking(arguments: list[str]) -> Iterator[None]:
 
 
 def _settle_stdout() -> None:
-    """What it could not take has been reported. Python would try that again at its exit, and complain."""
+    """Flush standard output, and drop what it can't take.
+
+    That failure has been reported. Python would try again at its exit, and complain.
+    """
     try:
         sys.stdout.flush()
     except OSError:
@@ -124,18 +126,18 @@ def _settle_stdout() -> None:
 
 
 class _ToStderr(logging.Handler):
+    """Logs to whatever standard error is at the time."""
+
     def emit(self, record: logging.LogRecord) -> None:
         click.echo(self.format(record), err=True)
 
 
-@click.group(
-    cls=_Commands,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="foveate")
 def main() -> None:
     """Export vision models to ONNX and TensorRT, and run them fast without torch."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that outputs are closed
     log = logging.getLogger("foveate")
     log.setLevel(logging.INFO)
-    log.handlers, log.propagate = [_ToStderr()], False
+    log.handlers = [_ToStderr()]
+    log.propagate = False

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from foveate.errors import OptionError
-from foveate.files import Identity, identity, is_stream, refuse_replacing
+from foveate.files import identity, is_stream, refuse_replacing
 from foveate.sinks.annotated import annotated_name
 from foveate.sinks.labels import label_name
 from foveate.sinks.places import Places
@@ -15,36 +15,38 @@ from foveate.sources.paths import is_media
 
 
 class Folders:
-    """Those that `predict` was asked to fill, each with a place for every input."""
+    """The folders that `predict` was asked to fill, each with a place for every input."""
 
     def __init__(self, pictures: Path | None, labels: Path | None, crops: Path | None, cutouts: Path | None) -> None:
-        if pictures and any(os.path.realpath(pictures) == os.path.realpath(it) for it in (crops, cutouts) if it):
+        if pictures and os.path.realpath(pictures) in map(os.path.realpath, filter(None, (crops, cutouts))):
             raise OptionError(f"In {pictures}, a crop could replace an annotated picture. Give crops their own folder.")
         self.pictures = Places(pictures, annotated_name) if pictures else None
         self.labels = Places(labels, label_name, self.pictures) if labels else None
         self.crops, self.cutouts = (Places(folder, label_name) if folder else None for folder in (crops, cutouts))
         self._all = [places for places in (self.pictures, self.labels, self.crops, self.cutouts) if places]
-        self._used = [places for places in self._all if _holds_files(places.folder)]
+        self._used = [places for places in self._all if _holds_files(places.folder)]  # before this run
 
     def inputs(self, sources: Sequence[str]) -> Iterator[Input]:
-        """Each is given its places, whether or not this run takes it, so that shards and resumed runs agree."""
+        """Yield the inputs. Each gets its places even if this run skips it, so that shards and resumed runs agree."""
         new = _prefixes(places for places in self._all if places not in self._used)
         for file in find_inputs(sources):
-            if not (new and os.path.realpath(file.path).startswith(new)):  # the walk may come upon this run's output
+            if not _is_below(file.path, new):  # the walk may come upon this run's output
                 for places in () if file.error else self._all:
                     places.assign(file.path, file.name)
                 yield file
 
     def refuse_replacing_originals(self, sources: Sequence[str]) -> None:
-        """In a folder of results a second run replaces the first. Beside the inputs, a file may be another original.
+        """Refuse an output that is an input, or that exists beside one and so may be another original.
 
-        Only a folder that already holds files costs this extra walk.
+        In a folder of results a second run replaces the first. Only a folder that holds files costs this extra walk.
         """
         of_objects = _prefixes(places for places in self._used if places in (self.crops, self.cutouts))
         of_frames = [places for places in self._used if places in (self.pictures, self.labels)]
-        inputs, folders, existing = set(map(identity, sources)), set[Identity | None](), list[Path]()
+        inputs = set(map(identity, sources))
+        folders = set()  # that hold an input
+        existing: list[Path] = []  # outputs
         for file in self.inputs(sources) if self._used else ():
-            if of_objects and os.path.realpath(file.path).startswith(of_objects):
+            if _is_below(file.path, of_objects):
                 raise OptionError(f"The folder for crops holds the input {file.path}. Save to one outside the inputs.")
             if not file.error:
                 inputs.add(identity(file.path))
@@ -59,7 +61,7 @@ class Folders:
                 )
 
     def refuse_replacing_true_labels(self, files: Iterable[Input]) -> None:
-        """Those that the training code would read for these inputs may have been drawn by hand."""
+        """Refuse to replace the labels that training code would read for these inputs, which may be drawn by hand."""
         if not self.labels or self.labels not in self._used:
             return
         from foveate.datasets.yolo import label_candidates  # most runs never need it
@@ -74,7 +76,7 @@ class Folders:
 
 
 def refuse_clashes(files: Mapping[str, str | Path | None], labels: Path | None) -> None:
-    """`files` are a run's outputs, by their options. `labels` is its folder of label files."""
+    """Refuse outputs that would replace each other. `files` are by their options; `labels` is the folder of labels."""
     options: dict[Path, str] = {}
     for option, file in files.items():
         if not file or file == "-" or is_stream(Path(file)):
@@ -87,6 +89,7 @@ def refuse_clashes(files: Mapping[str, str | Path | None], labels: Path | None) 
 
 
 def refuse_json_over(json_path: str, inputs: Iterable[str | None]) -> None:
+    """Refuse a JSON output that is named like a picture or a video, or that is one of the inputs."""
     if is_media(json_path):
         raise OptionError(f"--json {json_path} would put JSON in a picture or video file. Give it a .jsonl name.")
     refuse_replacing(json_path, inputs)
@@ -99,4 +102,9 @@ def _holds_files(folder: Path) -> bool:
 
 
 def _prefixes(all_places: Iterable[Places]) -> tuple[str, ...]:
+    """Return how the real path of a file in each of these folders starts."""
     return tuple(f"{os.path.realpath(places.folder)}{os.sep}" for places in all_places)
+
+
+def _is_below(path: str, prefixes: tuple[str, ...]) -> bool:
+    return bool(prefixes) and os.path.realpath(path).startswith(prefixes)

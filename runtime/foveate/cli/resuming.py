@@ -23,13 +23,14 @@ _NO_ATTRIBUTES = (AttributeError, OSError)  # on other systems than Linux, and o
 
 
 def checksums_of(model: Model, path: str, classifier_path: str | None, **settings: object) -> Checksums:
-    """A checksum of each thing that decides the results. Where the models lie and run plays no part."""
+    """Return a checksum of each thing that decides the results. Where the models lie and run plays no part."""
     values = asdict(model.options) | settings
     checksums = {f"--{name.replace('_', '-')}": zlib.crc32(repr(value).encode()) for name, value in values.items()}
     checksums["--classify"] = _file_checksum(classifier_path)
-    if isinstance(model.target, RemoteTarget):
-        return {"model": zlib.crc32(model.target.hash.encode()), **checksums}
-    return {"model": _file_checksum(path), **checksums}
+    of_model = (
+        zlib.crc32(model.target.hash.encode()) if isinstance(model.target, RemoteTarget) else _file_checksum(path)
+    )
+    return {"model": of_model, **checksums}
 
 
 def record_settings(json_path: str, checksums: Checksums) -> None:

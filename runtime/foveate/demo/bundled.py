@@ -5,5 +5,5 @@ from pathlib import Path
 
 
 def bundled_model() -> Path:
-    """A small segmenter of nuts, washers and bolts, trained on the scenes of `foveate.demo.conveyor`."""
+    """Return the path of a small segmenter of nuts, washers and bolts, trained on `foveate.demo.conveyor`'s scenes."""
     return Path(str(files("foveate_models") / "conveyor-seg.onnx"))

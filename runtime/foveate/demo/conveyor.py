@@ -1,6 +1,7 @@
-"""Generated scenes of nuts, washers and bolts on a conveyor belt, with exact ground truth."""
+"""Generated scenes of nuts, washers and bolts on a conveyor belt, with exact ground truth.
 
-from __future__ import annotations
+A seed gives the same pixels only while the random draws, here and in `parts`, keep their order.
+"""
 
 import itertools
 import math
@@ -12,7 +13,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from .parts import NAMES, Field, Lamp, Shape, Sprite, render, smooth_noise
+from foveate.arrays import Bitmap, Floats, Image, Ints, Size
+from foveate.demo.parts import NAMES, Lamp, Shape, Sprite, render, smooth_noise
 
 __all__ = ["NAMES", "Scene", "clip", "scene"]
 
@@ -35,26 +37,26 @@ class Scene:
         owners: (H, W) the index of the part that shows at each pixel, or -1.
     """
 
-    image: NDArray[np.uint8]
-    xyxy: NDArray[np.float32]
-    class_ids: NDArray[np.int64]
-    part_ids: NDArray[np.int64]
+    image: Image
+    xyxy: Floats
+    class_ids: Ints
+    part_ids: Ints
     owners: NDArray[np.int16] = field(repr=False)
 
     @cached_property
-    def masks(self) -> NDArray[np.bool_]:
-        """(N, H, W) the visible pixels of each part."""
+    def masks(self) -> Bitmap:
+        """The visible pixels of each part, as (N, H, W)."""
         return np.asarray(self.owners == np.arange(len(self.xyxy), dtype=np.int16)[:, None, None])
 
 
-def scene(seed: int, size: tuple[int, int] = (540, 960)) -> Scene:
-    """A still of `size` (height, width). Parts are sized in proportion to the longer side."""
+def scene(seed: int, size: Size = (540, 960)) -> Scene:
+    """Generate a still of `size` (height, width). Parts are sized in proportion to the longer side."""
     rng = np.random.default_rng(seed)
     return next(_film(rng, size, crowding=rng.uniform(0.5, 1.3)))
 
 
-def clip(seed: int, frames: int, size: tuple[int, int] = (540, 960)) -> Iterator[Scene]:
-    """Frames of a belt that moves left to right at a pace for 30 fps. A longer clip continues a shorter one."""
+def clip(seed: int, frames: int, size: Size = (540, 960)) -> Iterator[Scene]:
+    """Generate frames of a belt that moves to the right at a pace for 30 fps. A longer clip continues a shorter one."""
     return itertools.islice(_film(np.random.default_rng(seed), size, crowding=0.85), frames)
 
 
@@ -69,8 +71,8 @@ class _Part:
     top: int
 
 
-def _film(rng: np.random.Generator, size: tuple[int, int], crowding: float) -> Iterator[Scene]:
-    """What a fixed camera sees, without end."""
+def _film(rng: np.random.Generator, size: Size, crowding: float) -> Iterator[Scene]:
+    """Yield what a fixed camera sees, without end."""
     if min(size) < _MIN_SIDE:
         raise ValueError(f"A scene needs a height and width of at least {_MIN_SIDE} pixels, got {size}.")
     height, width = size
@@ -91,14 +93,15 @@ def _film(rng: np.random.Generator, size: tuple[int, int], crowding: float) -> I
         image = np.roll(belt, travel, axis=1)
         for part in parts:
             _draw(image, part, travel)
-        image[: len(rail)], image[-len(rail) :] = rail, rail[::-1]
+        image[: len(rail)] = rail
+        image[-len(rail) :] = rail[::-1]
         cv2.multiply(image, lighting, dst=image, scale=1 / 128)
         cv2.add(image, noise[travel * 7 % (_SENSOR_NOISE_ROWS - 1) :][:height], dst=image)
         yield _labelled(image, parts, travel, len(rail))
 
 
-def _feed(rng: np.random.Generator, size: tuple[int, int], rail: int, crowding: float, lamp: Lamp) -> Iterator[_Part]:
-    """Parts without end, from the right edge of the first frame leftwards."""
+def _feed(rng: np.random.Generator, size: Size, rail: int, crowding: float, lamp: Lamp) -> Iterator[_Part]:
+    """Yield parts without end, from the right edge of the first frame leftwards."""
     height, width = size
     long_side = max(size)
     spacing = long_side**2 / (30 * crowding * height)
@@ -124,34 +127,34 @@ def _feed(rng: np.random.Generator, size: tuple[int, int], rail: int, crowding: 
 
 
 def _gaps(candidates: NDArray[np.float64], taken: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The gap from each of (S, K, 3) groups of discs to the nearest of (M, 3) discs -> (S,). Overlaps are negative."""
+    """Return the gap from each of (S, K, 3) groups of discs to the nearest of (M, 3) discs. Overlaps are negative."""
     ours = candidates[:, :, None]
     distances = np.hypot(ours[..., 0] - taken[:, 0], ours[..., 1] - taken[:, 1])
     return np.asarray((distances - ours[..., 2] - taken[:, 2]).min(axis=(1, 2)))
 
 
 def _overlap(part: _Part, travel: int, size: tuple[int, ...]) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
-    """Where a sprite meets the frame, as an index into the frame and one into the sprite. Both may be empty."""
+    """Return where a sprite meets the frame, as an index into the frame and one into the sprite. Both may be empty."""
 
     def clipped(start: int, length: int, limit: int) -> tuple[slice, slice]:
         first = max(start, 0)
         last = max(min(start + length, limit), first)
         return slice(first, last), slice(first - start, last - start)
 
-    rows = clipped(part.top, part.sprite.mask.shape[0], size[0])
-    columns = clipped(part.left + travel, part.sprite.mask.shape[1], size[1])
-    return (rows[0], columns[0]), (rows[1], columns[1])
+    frame_rows, sprite_rows = clipped(part.top, part.sprite.mask.shape[0], size[0])
+    frame_columns, sprite_columns = clipped(part.left + travel, part.sprite.mask.shape[1], size[1])
+    return (frame_rows, frame_columns), (sprite_rows, sprite_columns)
 
 
-def _draw(image: NDArray[np.uint8], part: _Part, travel: int) -> None:
+def _draw(image: Image, part: _Part, travel: int) -> None:
     in_frame, in_sprite = _overlap(part, travel, image.shape)
     if image[in_frame].size:
         shaded = cv2.multiply(image[in_frame], part.sprite.transmission[in_sprite], scale=1 / 255)
         image[in_frame] = cv2.add(shaded, part.sprite.colour[in_sprite])
 
 
-def _labelled(image: NDArray[np.uint8], parts: list[_Part], travel: int, rail: int) -> Scene:
-    """Work from the top of the pile down, so that each part owns only what nothing above it covers."""
+def _labelled(image: Image, parts: list[_Part], travel: int, rail: int) -> Scene:
+    """Add the ground truth, from the top of the pile down, so that each part owns only what nothing above it covers."""
     owners = np.full(image.shape[:2], -1, np.int16)
     uncovered = np.zeros(image.shape[:2], np.bool_)
     uncovered[rail:-rail] = True
@@ -176,13 +179,13 @@ def _labelled(image: NDArray[np.uint8], parts: list[_Part], travel: int, rail: i
     )
 
 
-def _to_bgr(brightness: Field, colour: NDArray[np.float64]) -> NDArray[np.uint8]:
+def _to_bgr(brightness: Floats, colour: NDArray[np.float64]) -> Image:
     channels = [cv2.convertScaleAbs(brightness, alpha=float(level)) for level in colour]
     return np.asarray(cv2.merge(channels), np.uint8)
 
 
-def _belt(rng: np.random.Generator, size: tuple[int, int]) -> NDArray[np.uint8]:
-    """Woven, worn rubber whose right edge joins its left."""
+def _belt(rng: np.random.Generator, size: Size) -> Image:
+    """Draw woven, worn rubber whose right edge joins its left."""
     height, width = size
     long_side = max(size)
     threads = max(1, round(width / max(long_side / rng.uniform(90, 130), 4)))
@@ -203,8 +206,8 @@ def _belt(rng: np.random.Generator, size: tuple[int, int]) -> NDArray[np.uint8]:
     return _to_bgr(brightness, rng.choice(_BELT_COLOURS) * rng.uniform(0.9, 1.1, 3) * rng.uniform(0.85, 1.15))
 
 
-def _rail(rng: np.random.Generator, height: int, width: int) -> NDArray[np.uint8]:
-    """The upper guide rail: a slotted extrusion of brushed aluminium."""
+def _rail(rng: np.random.Generator, height: int, width: int) -> Image:
+    """Draw the upper guide rail: a slotted extrusion of brushed aluminium."""
     positions = (0, 0.22, 0.27, 0.46, 0.52, 0.58, 0.8, 0.88, 1)
     levels = (0.72, 0.86, 0.22, 0.34, 1.1, 0.86, 0.78, 1.15, 0.3)
     profile = np.interp(np.linspace(0, 1, height), positions, levels).astype(np.float32)[:, None]
@@ -212,8 +215,8 @@ def _rail(rng: np.random.Generator, height: int, width: int) -> NDArray[np.uint8
     return _to_bgr(profile * (1 + brushing), np.array([186, 180, 174]) * rng.uniform(0.8, 1.05))
 
 
-def _lighting(rng: np.random.Generator, size: tuple[int, int], rail: int) -> NDArray[np.uint8]:
-    """The gain at each pixel, where 128 is 1: a tinted pool of light, and the rails' shadows."""
+def _lighting(rng: np.random.Generator, size: Size, rail: int) -> Image:
+    """Return the gain at each pixel, where 128 is 1: a tinted pool of light, and the rails' shadows."""
     height, width = size
     x = np.linspace(-1, 1, width, dtype=np.float32)[None, :] - rng.uniform(-0.3, 0.3)
     y = np.linspace(-1, 1, height, dtype=np.float32)[:, None] - rng.uniform(-0.3, 0.3)

@@ -15,12 +15,14 @@ _CLEAR = 0.25  # of a part's shorter side: until its centre is this far past, it
 
 
 class BeltCount:
+    """The parts that foveate counts, from their tracks."""
+
     def __init__(self) -> None:
         self.totals = collections.Counter[str]()
         self._counter = Counter(lines=[Line("counted", (_MIDDLE, 1), (_MIDDLE, 0))], anchor="centre")
 
     def update(self, frame: Frame, tracked: Detections) -> Detections:
-        """Also draws the line and the totals on the frame."""
+        """Count a frame's crossings, and draw the line and the totals on the frame."""
         for event in self._counter.update(tracked, (frame.image.shape[0], frame.image.shape[1]), frame.time):
             self.totals[event.label] += 1 if event.direction == "forward" else -1
         self._counter.draw(frame.image, {"counted": count_text(self.totals)})
@@ -28,23 +30,22 @@ class BeltCount:
 
 
 class TrueCount:
-    """The parts whose centre has been before the line, and then clear of it."""
+    """The parts that truly crossed: those whose centre has been before the line, and then clear of it."""
 
     def __init__(self) -> None:
         self.totals = collections.Counter[str]()
         self.on_line = collections.Counter[str]()  # in the last scene: past it, but not yet clear
-        self._coming: set[int] = set()
+        self._coming: set[int] = set()  # the ids of parts that have been before the line, and are not yet counted
 
     def update(self, scene: Scene) -> None:
+        """Count a scene's crossings."""
         past = scene.xyxy[:, [0, 2]].mean(axis=1) - _MIDDLE * scene.image.shape[1]
         clear = past >= _CLEAR * (scene.xyxy[:, 2:] - scene.xyxy[:, :2]).min(axis=1)
         self._coming.update(scene.part_ids[past < 0].tolist())
-        for part_id, class_id in zip(scene.part_ids[clear].tolist(), scene.class_ids[clear].tolist(), strict=True):
-            if part_id in self._coming:
-                self._coming.remove(part_id)
-                self.totals[NAMES[class_id]] += 1
-        is_on_line = (past >= 0) & np.isin(scene.part_ids, list(self._coming))
-        self.on_line = collections.Counter(NAMES[class_id] for class_id in scene.class_ids[is_on_line])
+        arrived = (past >= 0) & np.isin(scene.part_ids, list(self._coming))
+        self._coming.difference_update(scene.part_ids[clear].tolist())
+        self.totals.update(NAMES[class_id] for class_id in scene.class_ids[arrived & clear])
+        self.on_line = collections.Counter(NAMES[class_id] for class_id in scene.class_ids[arrived & ~clear])
 
     def text(self, names: Sequence[str]) -> str:
         """Give the number of these classes. It is a range if the clip ends with a part on the line."""

@@ -1,4 +1,4 @@
-"""Draws one metal part from above: a height field, shaded by the lamps that it reflects."""
+"""Drawing one metal part from above: a height field, shaded by the lamps that it reflects."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from foveate.arrays import Bitmap, Floats, Image
+
 NAMES = ("nut", "washer", "bolt")
 NUT, WASHER, BOLT = range(len(NAMES))
-
-Field = NDArray[np.float32]
 
 _SUPERSAMPLING = 2
 _FLATS_PER_CORNER = math.sqrt(3) / 2  # a hexagon's width across its flats, over that across its corners
@@ -40,7 +40,7 @@ class Shape:
 
     @classmethod
     def random(cls, rng: np.random.Generator, long_side: int) -> Shape:
-        """Any kind of part at any angle, sized for a picture whose longer side is `long_side`."""
+        """Choose any kind of part at any angle, sized for a picture whose longer side is `long_side`."""
         class_id = int(rng.integers(len(NAMES)))
         angle = rng.uniform(0, 2 * math.pi)
         if class_id == BOLT:
@@ -49,7 +49,7 @@ class Shape:
         return cls(class_id, rng.uniform(0.034, 0.052) * long_side, 0, angle)
 
     def discs(self) -> NDArray[np.float64]:
-        """(K, 3) x, y and radius of discs that roughly cover the part, about its centre."""
+        """Return the (K, 3) x, y and radius of discs that roughly cover the part, about its centre."""
         if self.class_id != BOLT:
             return np.array([[0, 0, self.radius]], np.float64)
         along = np.linspace(-1, 1, 7) * (self.length / 2 - self.radius)
@@ -57,11 +57,12 @@ class Shape:
         return np.stack([along * math.cos(self.angle), along * math.sin(self.angle), radii], axis=1)
 
     def reach(self) -> tuple[float, float]:
-        """The furthest that the part can extend from its centre, in x and in y."""
+        """Return the furthest that the part can extend from its centre, in x and in y."""
         if self.class_id != BOLT:
             return self.radius, self.radius
         cos, sin = abs(math.cos(self.angle)), abs(math.sin(self.angle))
-        half_length, head = self.length / 2, self.radius * _BOLT_HEAD_RADIUS
+        half_length = self.length / 2
+        head = self.radius * _BOLT_HEAD_RADIUS
         return half_length * cos + head * sin, half_length * sin + head * cos
 
 
@@ -77,26 +78,28 @@ class Lamp:
 class Sprite:
     """A part and its shadow, centred in a patch. Drawn as `background * transmission / 255 + colour`."""
 
-    colour: NDArray[np.uint8]
-    transmission: NDArray[np.uint8]
-    mask: NDArray[np.bool_]
+    colour: Image
+    transmission: Image
+    mask: Bitmap
 
 
 @dataclass(frozen=True)
 class _Surface:
     """Per-sample geometry in pixels. `exposure` scales the light that leaves: low in grooves, high on a sheen."""
 
-    inside: NDArray[np.bool_]
-    height: Field
-    exposure: Field
+    inside: Bitmap
+    height: Floats
+    exposure: Floats
 
 
 def render(shape: Shape, lamp: Lamp, rng: np.random.Generator) -> Sprite:
     """Draw `shape` in a random metal finish."""
     half_width, half_height = (math.ceil(reach) + 1 for reach in shape.reach())
-    x, y = _sample_positions(half_width)[None, :], _sample_positions(half_height)[:, None]
+    x = _sample_positions(half_width)[None, :]
+    y = _sample_positions(half_height)[:, None]
     cos, sin = math.cos(shape.angle), math.sin(shape.angle)
-    along, across = x * cos + y * sin, y * cos - x * sin
+    along = x * cos + y * sin
+    across = y * cos - x * sin
     build = {NUT: _nut, WASHER: _washer, BOLT: _bolt}[shape.class_id]
     surface = build(along, across, shape, lamp, rng)
 
@@ -107,28 +110,28 @@ def render(shape: Shape, lamp: Lamp, rng: np.random.Generator) -> Sprite:
     return _with_shadow(_shrink(colour, size), _shrink(inside, size), thickness, lamp)
 
 
-def smooth_noise(rng: np.random.Generator, size: tuple[int, ...], cells: tuple[int, int]) -> Field:
-    """Noise of about unit spread over `size` (height, width), with `cells` (rows, columns) independent values."""
+def smooth_noise(rng: np.random.Generator, size: tuple[int, ...], cells: tuple[int, int]) -> Floats:
+    """Return noise of about unit spread over `size` (height, width), from `cells` (rows, columns) random values."""
     coarse = rng.standard_normal(cells, np.float32)
     return np.asarray(cv2.resize(coarse, (size[1], size[0]), interpolation=cv2.INTER_CUBIC), np.float32)
 
 
-def _sample_positions(half_size: int) -> Field:
+def _sample_positions(half_size: int) -> Floats:
     count = 2 * half_size * _SUPERSAMPLING
     return np.asarray((np.arange(count) + 0.5) / _SUPERSAMPLING - half_size, np.float32)
 
 
-def _shrink(field: Field, size: tuple[int, int]) -> Field:
+def _shrink(field: Floats, size: tuple[int, int]) -> Floats:
     return np.asarray(cv2.resize(field, size, interpolation=cv2.INTER_AREA), np.float32)
 
 
-def _rounded_edge(distance_inside: NDArray[np.floating], radius: float) -> Field:
-    """How far the surface has dropped at each distance from an edge that is rounded over `radius`."""
+def _rounded_edge(distance_inside: NDArray[np.floating], radius: float) -> Floats:
+    """Return how far the surface has dropped at each distance from an edge that is rounded over `radius`."""
     return np.asarray(0.6 * radius * np.clip(1 - distance_inside / radius, 0, 1.5) ** 2, np.float32)
 
 
-def _turned_sheen(along: Field, across: Field, shape: Shape, lamp: Lamp, rng: np.random.Generator) -> Field:
-    """The fine rings that a lathe leaves on a face, and the two bright wedges that they throw towards the lamp."""
+def _turned_sheen(along: Floats, across: Floats, shape: Shape, lamp: Lamp, rng: np.random.Generator) -> Floats:
+    """Return the exposure of a face that a lathe has turned: fine rings, and two bright wedges towards the lamp."""
     distance = np.hypot(along, across) + 1e-3
     bearing = lamp.bearing - shape.angle + rng.normal(0, 0.2)
     alignment = ((along * math.cos(bearing) + across * math.sin(bearing)) / distance) ** 2
@@ -137,7 +140,8 @@ def _turned_sheen(along: Field, across: Field, shape: Shape, lamp: Lamp, rng: np
     return np.asarray((1 + rng.uniform(0.7, 1.7) * (wedges - 0.3)) * (1 + 0.08 * rings), np.float32)
 
 
-def _nut(along: Field, across: Field, shape: Shape, lamp: Lamp, rng: np.random.Generator) -> _Surface:
+def _nut(along: Floats, across: Floats, shape: Shape, lamp: Lamp, rng: np.random.Generator) -> _Surface:
+    """Model a hexagonal nut with a countersunk, threaded bore."""
     distance = np.hypot(along, across)
     flats = shape.radius * _FLATS_PER_CORNER
     to_flat = flats - np.maximum(np.abs(across), np.abs(across) / 2 + np.abs(along) * _FLATS_PER_CORNER)
@@ -154,7 +158,8 @@ def _nut(along: Field, across: Field, shape: Shape, lamp: Lamp, rng: np.random.G
     return _Surface((to_flat > 0) & (distance > bore) & (distance < 0.98 * shape.radius), height, exposure)
 
 
-def _washer(along: Field, across: Field, shape: Shape, lamp: Lamp, rng: np.random.Generator) -> _Surface:
+def _washer(along: Floats, across: Floats, shape: Shape, lamp: Lamp, rng: np.random.Generator) -> _Surface:
+    """Model a slightly dished washer."""
     distance = np.hypot(along, across)
     bore = shape.radius * rng.uniform(0.38, 0.56)
     to_edge = np.minimum(shape.radius - distance, distance - bore)
@@ -163,11 +168,14 @@ def _washer(along: Field, across: Field, shape: Shape, lamp: Lamp, rng: np.rando
     return _Surface(to_edge > 0, height, _turned_sheen(along, across, shape, lamp, rng))
 
 
-def _bolt(along: Field, across: Field, shape: Shape, lamp: Lamp, rng: np.random.Generator) -> _Surface:
-    """A bolt on its side, with a hexagonal or a knurled round head."""
-    radius, off_axis = shape.radius, np.abs(across)
-    from_top, to_tip = shape.length / 2 + along, shape.length / 2 - along
-    head_radius, head_length = radius * _BOLT_HEAD_RADIUS, radius * _BOLT_HEAD_LENGTH
+def _bolt(along: Floats, across: Floats, shape: Shape, lamp: Lamp, rng: np.random.Generator) -> _Surface:
+    """Model a bolt on its side, with a hexagonal or a knurled round head."""
+    radius = shape.radius
+    head_radius = radius * _BOLT_HEAD_RADIUS
+    head_length = radius * _BOLT_HEAD_LENGTH
+    off_axis = np.abs(across)
+    from_top = shape.length / 2 + along
+    to_tip = shape.length / 2 - along
 
     turns = (to_tip + 0.09 * across) / (radius * rng.uniform(0.36, 0.44))
     threaded = to_tip < (shape.length - head_length) * rng.uniform(0.6, 1.1)
@@ -192,16 +200,19 @@ def _bolt(along: Field, across: Field, shape: Shape, lamp: Lamp, rng: np.random.
     return _Surface(inside, np.where(in_head, head, shank), exposure)
 
 
-def _shade(surface: _Surface, lamp: Lamp, rng: np.random.Generator) -> Field:
-    """(H, W, 3) BGR from 0 to 1. Metal has no colour of its own to scatter, so look up what each sample mirrors."""
+def _shade(surface: _Surface, lamp: Lamp, rng: np.random.Generator) -> Floats:
+    """Return (H, W, 3) BGR from 0 to 1. Metal scatters no light, so each sample shows what it mirrors."""
     size = surface.height.shape
     slope_y, slope_x = np.gradient(surface.height.astype(np.float32), 1 / _SUPERSAMPLING)
     slope_x += rng.normal(0, 0.035)  # no part lies quite flat
     slope_y += rng.normal(0, 0.035)
     twice_nz_squared = 2 / (1 + slope_x**2 + slope_y**2)
-    ray_x, ray_y, ray_z = -slope_x * twice_nz_squared, -slope_y * twice_nz_squared, twice_nz_squared - 1
+    # The camera's ray, once the surface has reflected it.
+    ray_x = -slope_x * twice_nz_squared
+    ray_y = -slope_y * twice_nz_squared
+    ray_z = twice_nz_squared - 1
 
-    def glow(bearing: float, slant: float, focus: float) -> Field:
+    def glow(bearing: float, slant: float, focus: float) -> Floats:
         sideways = ray_x * math.cos(bearing) + ray_y * math.sin(bearing)
         return np.asarray(np.exp(focus * (sideways * math.sin(slant) + ray_z * math.cos(slant) - 1)), np.float32)
 
@@ -218,7 +229,7 @@ def _shade(surface: _Surface, lamp: Lamp, rng: np.random.Generator) -> Field:
     return np.stack(channels, axis=-1).astype(np.float32)
 
 
-def _with_shadow(colour: Field, coverage: Field, thickness: float, lamp: Lamp) -> Sprite:
+def _with_shadow(colour: Floats, coverage: Floats, thickness: float, lamp: Lamp) -> Sprite:
     """Add a soft cast shadow and a tight contact shadow round a premultiplied part."""
     throw = thickness * math.tan(lamp.slant) * 0.8
     margin = math.ceil(throw + thickness) + 1
