@@ -1,7 +1,5 @@
 """Training data: augmented square crops of generated scenes, at the scale that the network sees."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import cv2
@@ -30,14 +28,17 @@ class Crop(NamedTuple):
 
 
 def training_scene(seed: int) -> Scene:
-    """Sizes vary so that the network meets both the softness of small sources and the aliasing of large ones."""
+    """Generate a scene of a size that the seed picks.
+
+    Sizes vary so that the network meets both the softness of small sources and the aliasing of large ones.
+    """
     long_side = _LONG_SIDES[seed % len(_LONG_SIDES)]
     aspect = _ASPECTS[seed // len(_LONG_SIDES) % len(_ASPECTS)]
     return scene(seed, (round(long_side * aspect), long_side))
 
 
 def random_crop(source: Scene, rng: np.random.Generator) -> Crop:
-    """A turned, scaled and recoloured window. It may reach past the scene, into the grey of a letterbox."""
+    """Cut out a turned, scaled and recoloured window. It may reach past the scene, into the grey of a letterbox."""
     to_crop = _random_view(source.owners.shape, rng)
     image = cv2.warpAffine(
         _recolour(source.image, rng), _between_centres(to_crop), (CROP_SIZE,) * 2, borderValue=_LETTERBOX_GREY
@@ -68,7 +69,7 @@ def random_crop(source: Scene, rng: np.random.Generator) -> Crop:
 
 
 def _random_view(size: tuple[int, ...], rng: np.random.Generator) -> NDArray[np.float64]:
-    """A (2, 3) affine map from scene to crop, with coordinates measured from pixel corners."""
+    """Return a (2, 3) affine map from scene to crop, with coordinates measured from pixel corners."""
     scale = IMAGE_SIZE / max(size) * np.exp(rng.normal(0, 0.1))
     angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.3 else rng.integers(4) * np.pi / 2
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
@@ -79,7 +80,7 @@ def _random_view(size: tuple[int, ...], rng: np.random.Generator) -> NDArray[np.
 
 
 def _between_centres(affine: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The same map for OpenCV, which measures from pixel centres."""
+    """Restate a map for OpenCV, which measures from pixel centres."""
     return np.column_stack([affine[:, :2], affine @ (0.5, 0.5, 1) - 0.5])
 
 

@@ -1,7 +1,5 @@
 """The training loss: choose which cells answer for each part, then score their classes, boxes and masks."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -14,9 +12,11 @@ _MASK_POINTS_PER_SIDE = 24
 
 
 def losses(heads: Heads, crops: list[Crop]) -> Tensor:
-    """(3,) the class, box and mask losses of a batch, each weighted and ready to be summed."""
+    """Return the (3,) class, box and mask losses of a batch, each weighted and ready to be summed."""
     wanted_scores = torch.zeros_like(heads.class_logits)
-    box_loss, mask_loss, total_weight = torch.zeros(()), torch.zeros(()), torch.zeros(())
+    box_loss = torch.zeros(())
+    mask_loss = torch.zeros(())
+    total_weight = torch.zeros(())
     # Unbinding once is much cheaper to differentiate than indexing the batch for each crop.
     per_crop = zip(crops, heads.xyxy.unbind(), heads.coefficients.unbind(), heads.prototypes.unbind(), strict=True)
     for index, (crop, xyxy, coefficients, prototypes) in enumerate(per_crop):
@@ -24,7 +24,8 @@ def losses(heads: Heads, crops: list[Crop]) -> Tensor:
             continue
         cells, parts, weights = _assign(heads, index, crop)
         wanted_scores[index, cells, crop.class_ids[parts]] = weights
-        found, truth = xyxy[cells], crop.xyxy[parts]
+        found = xyxy[cells]
+        truth = crop.xyxy[parts]
         # IoU has no gradient for a box that misses or is inside out; the distance in cells always has one.
         box_errors = 1 - _iou(found, truth) + 0.25 * (found - truth).abs().mean(dim=1) / heads.strides[cells]
         box_loss = box_loss + weights @ box_errors
@@ -36,7 +37,7 @@ def losses(heads: Heads, crops: list[Crop]) -> Tensor:
 
 @torch.no_grad()
 def _assign(heads: Heads, index: int, crop: Crop) -> tuple[Tensor, Tensor, Tensor]:
-    """Give each part the nearby cells that already describe it best -> their indices, their parts, and weights.
+    """Give each part the nearby cells that already describe it best. Return their indices, parts and weights.
 
     A weight is also the score that the cell should give. A part's best cell aims at the IoU of its box, so that
     scores rank boxes by quality.
@@ -55,7 +56,7 @@ def _assign(heads: Heads, index: int, crop: Crop) -> tuple[Tensor, Tensor, Tenso
 
 
 def _iou(a: Tensor, b: Tensor) -> Tensor:
-    """IoU of xyxy boxes, broadcast over the leading axes."""
+    """Return the IoU of xyxy boxes, broadcast over the leading axes."""
     shared = _area(torch.maximum(a[..., :2], b[..., :2]), torch.minimum(a[..., 2:], b[..., 2:]))
     return shared / (_area(a[..., :2], a[..., 2:]) + _area(b[..., :2], b[..., 2:]) - shared)
 
@@ -66,7 +67,7 @@ def _area(starts: Tensor, ends: Tensor) -> Tensor:
 
 
 def _mask_errors(coefficients: Tensor, prototypes: Tensor, parts: Tensor, crop: Crop) -> Tensor:
-    """Each cell's cross-entropy at a jittered grid of points over its part's box.
+    """Return each cell's cross-entropy at a jittered grid of points over its part's box.
 
     Reading prototypes between their cells teaches edges finer than the stride, without enlarging whole masks.
     """
@@ -74,7 +75,8 @@ def _mask_errors(coefficients: Tensor, prototypes: Tensor, parts: Tensor, crop: 
     grid = torch.cartesian_prod(side, side)
     fractions = (grid + torch.rand(len(crop.xyxy), *grid.shape)) / _MASK_POINTS_PER_SIDE
     # One pixel beyond the box, because a predicted box may be that much too large.
-    starts, ends = (crop.xyxy[:, None, :2] - 1).clamp(min=0), (crop.xyxy[:, None, 2:] + 1).clamp(max=CROP_SIZE)
+    starts = (crop.xyxy[:, None, :2] - 1).clamp(min=0)
+    ends = (crop.xyxy[:, None, 2:] + 1).clamp(max=CROP_SIZE)
     points = (starts + fractions * (ends - starts)) / CROP_SIZE
 
     x, y = (points * len(crop.owners)).long().clamp(max=len(crop.owners) - 1).unbind(dim=2)

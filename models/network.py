@@ -1,7 +1,5 @@
 """A small anchor-free instance segmenter, sized to train on one CPU core."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import torch
@@ -51,7 +49,7 @@ class Segmenter(nn.Module):
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        fine, coarse = 64, 96
+        fine, coarse = 64, 96  # channels at the two levels
         self.to_stride_8 = nn.Sequential(
             _conv(3, 16, stride=2),
             _conv(16, 32, stride=2),
@@ -93,7 +91,10 @@ class Segmenter(nn.Module):
         )
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, 4 + classes + PROTOTYPES, cells) of centre x, y, width, height, scores, coefficients; and prototypes."""
+        """Return the predictions in the `yolov8` layout, and the prototypes.
+
+        The first is (B, 4 + classes + PROTOTYPES, cells): centre x and y, width, height, scores and coefficients.
+        """
         heads = self.heads(images)
         starts, ends = heads.xyxy[..., :2], heads.xyxy[..., 2:]
         columns = [(starts + ends) / 2, ends - starts, heads.class_logits.sigmoid(), heads.coefficients]
@@ -101,6 +102,6 @@ class Segmenter(nn.Module):
 
 
 def _cells(level: Tensor, stride: int) -> Tensor:
-    """(H * W, 3) the centre x, centre y and stride of each cell of a feature map."""
+    """Return the (H * W, 3) centre x, centre y and stride of each cell of a feature map."""
     y, x = torch.meshgrid(torch.arange(level.shape[2]), torch.arange(level.shape[3]), indexing="ij")
     return torch.stack([x + 0.5, y + 0.5, torch.ones_like(x).float()], dim=2).reshape(-1, 3) * stride

@@ -1,7 +1,5 @@
 """Export the trained weights to ONNX, and score that file on scenes that training never saw."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import io
@@ -35,7 +33,7 @@ def export(weights: Path, path: Path) -> None:
 
 
 def score(path: Path) -> dict[str, tuple[float, float]]:
-    """COCO mAP50 and mAP50-95 of an ONNX file, for boxes and for masks."""
+    """Return an ONNX file's COCO mAP50 and mAP50-95, for boxes and for masks."""
     model = load(path)
     images: list[Record] = []
     truths: list[Record] = []
@@ -64,6 +62,7 @@ def score(path: Path) -> dict[str, tuple[float, float]]:
 def _records(
     image_id: int, xyxy: NDArray[Any], class_ids: NDArray[Any], scores: NDArray[Any], masks: list[Any]
 ) -> list[Record]:
+    """Return one picture's objects as COCO annotations."""
     return [
         {
             "image_id": image_id,

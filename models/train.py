@@ -1,7 +1,5 @@
 """Train the bundled segmenter from scratch on generated scenes, on one CPU core."""
 
-from __future__ import annotations
-
 import argparse
 import time
 from pathlib import Path
@@ -25,7 +23,7 @@ _REPORT_EVERY = 100
 
 
 def train(scenes: list[Scene], steps: int) -> Segmenter:
-    """A network fitted to random crops of `scenes`."""
+    """Fit a new network to random crops of `scenes`."""
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
     model = Segmenter(len(NAMES)).to(memory_format=torch.channels_last)
@@ -38,7 +36,8 @@ def train(scenes: list[Scene], steps: int) -> Segmenter:
         optimiser, lambda step: min((step + 1) / _WARMUP_STEPS, 1 - step / steps)
     )
 
-    started, recent = time.monotonic(), torch.zeros(3)
+    started = time.monotonic()
+    recent = torch.zeros(3)  # the mean of each loss since the last report
     for step in range(1, steps + 1):
         crops = [random_crop(scenes[index], rng) for index in rng.integers(len(scenes), size=_BATCH_SIZE)]
         images = torch.stack([crop.image for crop in crops]).contiguous(memory_format=torch.channels_last)

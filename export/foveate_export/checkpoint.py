@@ -47,7 +47,7 @@ _CALLS = {
 
 
 def load_checkpoint(path: Path, locate: Locate, trust: bool) -> tuple[Any, dict[str, Any]]:
-    """The model in FP32 and eval mode, with its averaged weights if it has them; and the whole checkpoint."""
+    """Return the model in FP32 and eval mode, with its averaged weights if it has them, and the whole checkpoint."""
     names = pickled_names(path, trust)
     allowed = {name: found for name in names if (found := _common(name) or locate(name))}
     if any(name.startswith("omegaconf.") for name in names):
@@ -73,7 +73,7 @@ def load_checkpoint(path: Path, locate: Locate, trust: bool) -> tuple[Any, dict[
 
 
 def load_tensors(path: Path) -> Any:
-    """A file of tensors in plain containers. Training settings that were saved beside them are left out."""
+    """Read a file of tensors in plain containers. Training settings that were saved beside them are left out."""
     if path.suffix.lower() == ".safetensors":
         from safetensors.torch import load_file
 
@@ -93,6 +93,7 @@ def load_tensors(path: Path) -> Any:
 
 @contextmanager
 def _loading(path: Path) -> Iterator[None]:
+    """Turn any failure to load the file into an `ExportError`."""
     try:
         yield
     except Exception as error:  # a pickle can fail in any way
@@ -101,7 +102,7 @@ def _loading(path: Path) -> Iterator[None]:
 
 
 def _common(name: str) -> Any:
-    """What any family's checkpoint may name."""
+    """Return what stands for a name that any family's checkpoint may hold, or None if it is no such name."""
     module, _, member = name.rpartition(".")
     if name in _CALLS:
         return _CALLS[name]
@@ -114,11 +115,13 @@ def _common(name: str) -> Any:
 
 
 def layer_class(module: types.ModuleType, member: str) -> type | None:
+    """Return a module's member if it is a class of layers."""
     found = getattr(module, member, None)
     return found if isinstance(found, type) and issubclass(found, nn.Module) else None
 
 
 def _load_restricted(path: Path, allowed: dict[str, Any]) -> Any:
+    """Load with torch's safe reader, which gets nothing but the `allowed` names."""
     # torch calls, and fills in instances of, only what is listed. So what our stand-ins hand out is listed too, under
     # names that no pickle can spell.
     entries: list[Any] = [(narrow_method, "\nmethod")]
@@ -132,6 +135,8 @@ def _load_restricted(path: Path, allowed: dict[str, Any]) -> Any:
 
 
 def _load_trusted(path: Path, allowed: dict[str, Any]) -> Any:
+    """Load with the whole of pickle, which imports and runs any name that is not in `allowed`."""
+
     class Unpickler(pickle.Unpickler):
         def find_class(self, module: str, member: str) -> Any:
             found = allowed.get(f"{module}.{member}")

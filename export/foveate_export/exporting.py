@@ -58,6 +58,7 @@ def export_checkpoint(
 
 
 def export_source(source: Source, path: Path, pictures: Pictures | None = None) -> Report:
+    """Trace a source and check it on `pictures` and the built-in ones. Write the file only if it passes."""
     require_writable(path)
     onnx_bytes = trace(source)
     plan = specialise(onnx_bytes)  # not through the cache: a failed export must leave nothing behind
@@ -81,6 +82,7 @@ def _optional(path: AnyPath | None) -> Path | None:
 
 
 def _destination(path: AnyPath, *inputs: AnyPath | None) -> Path:
+    """Return the output's path, or refuse one that is no ONNX file's or that would replace an input."""
     if Path(path).suffix.lower() != ".onnx":
         raise OptionError(f"The output must be an .onnx file, not {path}.")
     refuse_replacing(Path(path), inputs)

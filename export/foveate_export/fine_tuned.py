@@ -14,7 +14,7 @@ _HOLDERS = ("state_dict_ema", "model_ema", "state_dict", "model_state_dict", "mo
 
 
 def load_fine_tuned(build: Callable[[int], nn.Module], path: Path) -> tuple[nn.Module, int]:
-    """The model with those weights, and its class count. `build` makes the architecture for a class count."""
+    """Return the model with the file's weights, and its class count. `build` makes the model for a class count."""
     with torch.device("meta"):
         keys = [name for name, _ in build(2).named_parameters()]
     state = _state_dict(path, keys[0])
@@ -32,11 +32,12 @@ def load_fine_tuned(build: Callable[[int], nn.Module], path: Path) -> tuple[nn.M
 
 
 def names_for(classes: int, pretrained: Sequence[str]) -> tuple[str, ...]:
-    """The pretrained model's names if the class count is still its own, or else numbers."""
+    """Return the pretrained model's names if the class count is still its own, or else numbers."""
     return tuple(pretrained if len(pretrained) == classes else map(str, range(classes)))
 
 
 def _state_dict(path: Path, first_key: str) -> dict[str, Tensor]:
+    """Find the state dict in a file, and take any prefix off its keys. `first_key` is one that it must have."""
     saved: Any = load_tensors(path)
     if isinstance(saved, Mapping):
         saved = next((saved[key] for key in _HOLDERS if isinstance(saved.get(key), Mapping)), saved)

@@ -16,7 +16,7 @@ _SAVE_AGAIN = "Load it where it was made, and save it again with a plain torch.s
 
 
 def pickled_names(path: Path, trust: bool = False) -> list[str]:
-    """The classes and functions that a checkpoint names, beyond tensors and plain containers.
+    """Return the classes and functions that a checkpoint names, beyond tensors and plain containers.
 
     torch's safe reader knows only part of the pickle format. A file that uses the rest needs `trust`.
     """
@@ -42,6 +42,7 @@ def require_intact(path: Path) -> None:
 
 
 def _names_in_any_pickle(path: Path) -> list[str]:
+    """Return the names in a checkpoint that torch's safe reader refused, or say what else the file is."""
     with path.open("rb") as file:
         start = file.read(32)
     if _LEGACY_MAGIC in start:
@@ -63,7 +64,7 @@ def _names_in_any_pickle(path: Path) -> list[str]:
 
 
 def _globals(pickled: bytes) -> Iterator[str]:
-    """The names that Python's own pickler wrote. They tell the family, and no guard relies on them."""
+    """Yield the names that Python's own pickler wrote. They tell the family, and no guard relies on them."""
     pushed: list[object] = []  # each instruction's argument
     memo: list[object] = []
     for instruction, argument, _ in pickletools.genops(pickled):

@@ -11,10 +11,13 @@ from torch import Tensor, nn
 from foveate.agreement.report import Differences
 from foveate.arrays import Image
 from foveate.spec import ModelSpec
+from foveate.tasks import task_of
 
 
 @dataclass(frozen=True)
 class Source:
+    """A model to trace, and the reference that its export must agree with."""
+
     spec: ModelSpec
     deployed: nn.Module  # what gets traced: it may be fused or otherwise rearranged
     original: nn.Module  # the reference, as it was trained
@@ -23,18 +26,19 @@ class Source:
 
 
 def leading_tensors(outputs: Any, spec: ModelSpec) -> tuple[Tensor, ...]:
-    """The predictions, and a segmenter's prototypes. Training code returns its raw maps after those."""
+    """Return the outputs that the spec's task needs. Training code returns its raw maps after those."""
 
     def flatten(value: Any) -> list[Any]:
         return [leaf for item in value for leaf in flatten(item)] if isinstance(value, tuple | list) else [value]
 
-    return tuple(flatten(outputs)[: 2 if spec.task == "segment" else 1])
+    return tuple(flatten(outputs)[: len(task_of(spec).outputs)])
 
 
 def pillow_picture(image: Image) -> PIL.Image.Image:
+    """Convert BGR bytes to an RGB Pillow image."""
     return PIL.Image.fromarray(image[..., ::-1])
 
 
 def rgb_planes(image: Image) -> Tensor:
-    """BGR bytes -> (3, height, width) RGB from 0 to 1."""
+    """Convert BGR bytes to (3, height, width) RGB from 0 to 1."""
     return torch.from_numpy(image[..., ::-1].copy()).permute(2, 0, 1) / 255

@@ -19,7 +19,7 @@ _LIBRARIES = {"timm": timm.open_source, "torchvision": torchvision.open_source, 
 def open_source(
     model: str, imgsz: int | Size | None, head: HeadChoice | None, repo: Path | None, weights: Path | None, trust: bool
 ) -> Source:
-    """`model` is a checkpoint's path, or LIBRARY:NAME."""
+    """Open `model`, which is a checkpoint's path or LIBRARY:NAME, and refuse the options that don't go with it."""
     library, _, name = model.partition(":")
     if library not in _LIBRARIES or not name:
         refuse_addresses(checkpoint=model)
@@ -35,7 +35,7 @@ def open_source(
 def open_checkpoint(
     path: Path, imgsz: int | Size | None, head: HeadChoice | None, repo: Path | None, trust: bool
 ) -> Source:
-    """The names in a pickle say which training code wrote it."""
+    """Open a YOLO checkpoint. The names in its pickle say which training code wrote it."""
     if head not in (None, "nms", "nms-free"):
         raise OptionError(f"head must be nms or nms-free, not {head!r}.")
     names = pickled_names(path, trust)

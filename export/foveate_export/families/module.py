@@ -15,6 +15,7 @@ from foveate_export.source import Source, rgb_planes
 
 
 def module_source(module: nn.Module, spec: ModelSpec) -> Source:
+    """Make a source of a copy of the module. With no training code to ask, the reference uses our own preprocessing."""
     spec = replace(spec, imgsz=network_size(spec.imgsz, spec.stride))
     recipe = spec.preprocessing
     mean, std = (torch.tensor(values[: recipe.planes]).view(-1, 1, 1) for values in (recipe.mean, recipe.std))

@@ -19,7 +19,7 @@ _CONVNEXT_STRETCHES_FROM = 384
 
 
 def read_processor(processor: Any, imgsz: int | Size | None) -> tuple[Preprocessing, Size, Callable[[Image], Tensor]]:
-    """The recipe, the input size, and the processor itself as a function of a BGR picture at that size."""
+    """Return the recipe, the input size, and the processor itself as a function of a BGR picture at that size."""
     if not getattr(processor, "do_resize", False) or getattr(processor, "resample", None) not in _FILTERS:
         raise unknown_preprocessing(type(processor).__name__)
     if imgsz:
@@ -42,8 +42,9 @@ def read_processor(processor: Any, imgsz: int | Size | None) -> tuple[Preprocess
 
 
 def _geometry(processor: Any) -> tuple[Resize, Size, float]:
-    """The kind of resize, the input size and the crop fraction."""
-    size, crop = processor.size, processor.crop_size if getattr(processor, "do_center_crop", False) else None
+    """Return the kind of resize, the input size and the crop fraction."""
+    size = processor.size
+    crop = processor.crop_size if getattr(processor, "do_center_crop", False) else None
     short = size.get("shortest_edge")
     if short and type(processor).__name__.startswith("ConvNext"):
         if short >= _CONVNEXT_STRETCHES_FROM:

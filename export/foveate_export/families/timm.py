@@ -14,6 +14,7 @@ from foveate_export.source import Source
 
 
 def open_source(name: str, imgsz: int | Size | None, weights: Path | None) -> Source:
+    """Open one of timm's architectures by name, with its pretrained weights or with those in a file."""
     origin = f"timm:{name}"
     with fetching(origin, extra="timm"):
         import timm
@@ -33,14 +34,14 @@ def open_source(name: str, imgsz: int | Size | None, weights: Path | None) -> So
         names = names_for(classes, _pretrained_names(model.pretrained_cfg))
     if not names:
         raise ExportError(f"{origin} gives features, not classes. Name a classifier, or pass yours with --weights.")
-    recipe, size, prepare = read_transforms(transforms, size, stride=1)
-    spec = ModelSpec(
-        "classify", names, size, "logits", 1, recipe, source=f"{weights.name} ({origin})" if weights else origin
-    )
-    return Source(spec, model.eval(), model, prepare)
+    if weights:
+        origin = f"{weights.name} ({origin})"
+    recipe, size, prepare = read_transforms(transforms, size)
+    return Source(ModelSpec("classify", names, size, "logits", 1, recipe, source=origin), model.eval(), model, prepare)
 
 
 def _pretrained_names(config: dict[str, Any]) -> list[str]:
+    """Return the class names that go with the pretrained weights, if timm knows them."""
     from timm.data import ImageNetInfo, infer_imagenet_subset
 
     if config.get("label_names"):

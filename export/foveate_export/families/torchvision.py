@@ -17,8 +17,9 @@ _RESCALE_IF_PRETRAINED = ("googlenet", "inception_v3")
 
 
 def open_source(name: str, imgsz: int | Size | None, weights: Path | None) -> Source:
-    """`name` is an architecture, or one with its weights' version: resnet50.IMAGENET1K_V1."""
-    origin, (architecture, _, version) = f"torchvision:{name}", name.partition(".")
+    """Open an architecture by its name, which may end in its weights' version: resnet50.IMAGENET1K_V1."""
+    origin = f"torchvision:{name}"
+    architecture, _, version = name.partition(".")
     pretrained = _pretrained(architecture, version)
     if weights and architecture in _RESCALE_IF_PRETRAINED:
         raise ExportError(
@@ -29,14 +30,16 @@ def open_source(name: str, imgsz: int | Size | None, weights: Path | None) -> So
     with fetching(origin, extra="timm"):  # which has the reader of .safetensors files
         if weights:
             model, classes = load_fine_tuned(lambda count: models.get_model(architecture, num_classes=count), weights)
-            names, origin = names_for(classes, names), f"{weights.name} ({origin})"
+            names = names_for(classes, names)
+            origin = f"{weights.name} ({origin})"
         else:
             model = models.get_model(architecture, weights=pretrained)
-    recipe, size, prepare = read_transforms(_as_steps(pretrained.transforms()), imgsz, stride=1)
+    recipe, size, prepare = read_transforms(_as_steps(pretrained.transforms()), imgsz)
     return Source(ModelSpec("classify", names, size, "logits", 1, recipe, source=origin), model.eval(), model, prepare)
 
 
 def _pretrained(architecture: str, version: str) -> Any:
+    """Return torchvision's description of a classifier's pretrained weights, which are not fetched."""
     if architecture not in models.list_models(models):
         raise ExportError(
             f"{architecture} is not one of torchvision's classifiers, such as resnet18 or efficientnet_b0."
@@ -48,6 +51,7 @@ def _pretrained(architecture: str, version: str) -> Any:
 
 
 def _as_steps(preset: Any) -> Any:
+    """Spell a preset out as the transforms that it stands for."""
     return transforms.Compose(
         [
             transforms.Resize(preset.resize_size, preset.interpolation),

@@ -26,6 +26,8 @@ _NO_CODE = """This is a checkpoint of the original {0.title} repository, and rea
 
 @dataclass(frozen=True)
 class Repository:
+    """Where a family's training code can be had."""
+
     title: str
     folder: str
     package: str  # its copy on PyPI
@@ -38,13 +40,17 @@ YOLOV9 = Repository("YOLOv9", "yolov9", "yolo9", "1.0.18")
 
 @contextmanager
 def yolov5_code(repo: Path | None, origin: Repository = YOLOV5) -> Iterator[dict[str, ModuleType]]:
-    """Its modules, by the names that checkpoints use. Any other `models` or `utils` is set aside meanwhile."""
+    """Import the repository's modules, and give them by the names that checkpoints use.
+
+    Any other `models` or `utils` is set aside meanwhile.
+    """
     if repo is not None and not (repo / "models" / "yolo.py").is_file():
         raise ExportError(f"{repo} is not a {origin.title} checkout: it has no models/yolo.py.")
     if repo is None and find_spec(origin.package) is None:
         raise ExportError(_NO_CODE.format(origin))
     missing = [name for name in _NOT_NEEDED if find_spec(name.partition(".")[0]) is None]
-    search_path, set_aside = list(sys.path), _take_generic_modules()
+    search_path = list(sys.path)
+    set_aside = _take_generic_modules()
     try:
         if repo is not None:
             sys.path.insert(0, str(repo.resolve()))
@@ -56,6 +62,7 @@ def yolov5_code(repo: Path | None, origin: Repository = YOLOV5) -> Iterator[dict
 
 
 def _import_layers(package: str, missing: list[str]) -> dict[str, ModuleType]:
+    """Import the modules that hold layers, with stand-ins for the `missing` packages that no layer needs."""
     try:
         with guest_imports():
             # While they are there, YOLOv5 compares versions, and matplotlib asks whether it is in a notebook.
@@ -73,4 +80,5 @@ def _import_layers(package: str, missing: list[str]) -> dict[str, ModuleType]:
 
 
 def _take_generic_modules() -> dict[str, ModuleType]:
+    """Remove `models`, `utils` and their submodules from those that are imported, and return them."""
     return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in ("models", "utils")}

@@ -6,12 +6,12 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from foveate.spec import Task
 from foveate_export.families.common import split_in_one_node
 
 # A head with several branches has the main one last. For each: the plain head that its main branch amounts to, and
 # where that head's parts are.
-_SECOND, _THIRD = {"cv2": "cv4", "cv3": "cv5", "dfl": "dfl2"}, {"cv2": "cv6", "cv3": "cv7", "dfl": "dfl3"}
+_SECOND = {"cv2": "cv4", "cv3": "cv5", "dfl": "dfl2"}
+_THIRD = {"cv2": "cv6", "cv3": "cv7", "dfl": "dfl3"}
 _MAIN_BRANCHES = {
     "DualDetect": ("Detect", _SECOND),
     "DualDDetect": ("DDetect", _SECOND),
@@ -19,32 +19,34 @@ _MAIN_BRANCHES = {
     "TripleDDetect": ("DDetect", _THIRD),
     "DualDSegment": ("DSegment", _SECOND | {"cv4": "cv7", "proto": "proto2"}),
 }
-TASKS: dict[str, Task] = {
-    name: "segment" if name.endswith("Segment") else "detect" for name in ("DDetect", "DSegment", *_MAIN_BRANCHES)
-}
+TASKS = {name: "segment" if name.endswith("Segment") else "detect" for name in ("DDetect", "DSegment", *_MAIN_BRANCHES)}
 # Every detector has the first, and every backbone one of the others. YOLOv5 has none.
 _OWN_LAYERS = tuple(f"models.common.{layer}" for layer in ("DFL", "RepNCSPELAN4", "MP"))
 
 
 def wrote(pickled: list[str]) -> bool:
+    """Tell whether a checkpoint that holds these names is YOLOv9's rather than YOLOv5's."""
     return any(name.startswith("yolo9.") or name in _OWN_LAYERS for name in pickled)
 
 
 class MainOutputs(nn.Module):
-    """The main branch's predictions and a segmenter's prototypes, picked out as the repository's scripts do."""
+    """The main branch's predictions, picked out as the repository's scripts do, and the head's last other output.
 
-    def __init__(self, model: nn.Module, task: Task) -> None:
+    That is a segmenter's prototypes.
+    """
+
+    def __init__(self, model: nn.Module) -> None:
         super().__init__()
-        self.model, self.task = model, task
+        self.model = model
 
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, images: Tensor) -> tuple[Tensor, Any]:
         predictions, extras = self.model(images)
         main = predictions[-1] if isinstance(predictions, list) else predictions
-        return (main, extras[-1]) if self.task == "segment" else (main,)
+        return main, extras[-1]
 
 
 def fused(model: nn.Module) -> Any:
-    """A copy in which each pair of parallel convolutions is one."""
+    """Return a copy in which each pair of parallel convolutions is one."""
     copy = deepcopy(model)
     layers: list[Any] = list(copy.modules())
     for layer in layers:
@@ -55,23 +57,24 @@ def fused(model: nn.Module) -> Any:
     return copy
 
 
-def deployed(model: nn.Module, heads: ModuleType) -> nn.Module:
-    """A fused copy whose head has the main branch alone. Tracing then drops the layers that fed only the others."""
+def deployed(model: nn.Module, heads: ModuleType) -> Any:
+    """Return a fused copy whose head has the main branch alone. Tracing drops the layers that fed only the others."""
     copy = fused(model)
     head = copy.model[-1]
     if type(head).__name__ in _MAIN_BRANCHES:
         _keep_main_branch(head, heads)
     head.export = True
-    module: nn.Module = copy
-    return module
+    return copy
 
 
 def _keep_main_branch(head: Any, heads: ModuleType) -> None:
+    """Turn a head with several branches into the plain head of its main one. `head.f` lists a head's inputs."""
     plain, parts = _MAIN_BRANCHES[type(head).__name__]
     head.__class__ = getattr(heads, plain)
     for ours, theirs in parts.items():
         setattr(head, ours, getattr(head, theirs))
     if plain == "DSegment":  # its inputs end with one map for each branch's prototypes
-        head.f, head.detect = [*head.f[-2 - head.nl : -2], head.f[-1]], heads.DDetect.forward
+        head.f = [*head.f[-2 - head.nl : -2], head.f[-1]]
+        head.detect = heads.DDetect.forward
     else:
         head.f = head.f[-head.nl :]
