@@ -1,7 +1,5 @@
 """foveate demo"""
 
-from contextlib import closing
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +17,6 @@ from foveate.sinks.annotated import Annotated
 from foveate.sinks.records import JsonLines
 from foveate.tables import table
 from foveate.tracking.videos import VideoTracker
-
-_SIZE = (540, 960)
-_RATE = Fraction(30)
 
 
 @click.command(short_help="Count the parts on a generated conveyor belt.")
@@ -42,9 +37,9 @@ def demo(save: Path, frames: int, **settings: Any) -> None:
 
     click.echo(f"Generating {frames} frames of nuts, washers and bolts...", err=True)
     truth = TrueCount()
-    with closing(VideoWriter(video, _SIZE, _RATE)) as writer:
-        for index, scene in enumerate(clip(1, frames, _SIZE)):
-            writer.write(scene.image, float(index / _RATE))
+    with VideoWriter(video, fps=30) as writer:
+        for scene in clip(seed=1, frames=frames):
+            writer.write(scene.image)
             truth.update(scene)
 
     ours = BeltCount()
