@@ -35,6 +35,12 @@ def class_colour(class_id: int) -> Colour:
     return round(blue * 255), round(green * 255), round(red * 255)
 
 
+@lru_cache(maxsize=4096)  # each caption is measured to place it and to draw it, and most recur in a video
+def _text_width(text: str, scale: float, weight: int) -> int:
+    (width, _), _ = cv2.getTextSize(text, _FONT, scale, weight)
+    return width
+
+
 class Canvas:
     """A picture, or by default a copy of it, with lines and text sized to suit it.
 
@@ -77,9 +83,8 @@ class Canvas:
     def captions(self, xyxy: Floats, colours: Sequence[Colour], captions: Sequence[str]) -> None:
         """Draw each caption at the first free place round its box. One that is empty, or finds no room, is left out."""
         for box, colour, caption in zip(xyxy.round().astype(int).tolist(), colours, captions, strict=True):
-            width = self._tag_width(caption)
-            if caption and (place := self._claim_place(box, width)):
-                self._tag(caption, *place, colour, width)
+            if caption and (place := self._claim_place(box, self._tag_width(caption))):
+                self._tag(caption, *place, colour)
 
     def ranking(self, captions: Sequence[str], best_class: int) -> None:
         """List captions down from the top left corner, the first in its class's colour."""
@@ -129,17 +134,16 @@ class Canvas:
         return max(min(left, self.image.shape[1] - 1 - width), 0)
 
     def _tag_width(self, text: str) -> int:
-        (width, _), _ = cv2.getTextSize(text, _FONT, self._font_scale, self._font_weight)
-        return width + 2 * self._pad
+        return _text_width(text, self._font_scale, self._font_weight) + 2 * self._pad
 
     def _tag_highest(self, points: Ints, text: str) -> None:
         """Draw a tag above the highest of (K, 2) points."""
         top, left = min(points[:, ::-1].tolist())
         self._tag(text, left, max(top - self._tag_height, 0), _AMBER)
 
-    def _tag(self, text: str, left: int, top: int, colour: Colour, width: int = 0) -> None:
+    def _tag(self, text: str, left: int, top: int, colour: Colour) -> None:
         """Draw text on a filled rectangle, in black or white, whichever is easier to read."""
-        width = width or self._tag_width(text)  # measuring is slow, so a caller that has the width passes it
+        width = self._tag_width(text)
         left = self._kept_inside(left, width)
         bottom = top + self._tag_height
         cv2.rectangle(self.image, (left, top), (left + width, bottom), colour, cv2.FILLED)

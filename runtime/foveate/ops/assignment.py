@@ -6,7 +6,7 @@ from foveate.arrays import Array, Ints
 
 
 def assign(gains: Array) -> tuple[Ints, Ints]:
-    """The rows and columns of the pairing with the highest total of (N, M) gains. No pair is made at a loss."""
+    """Return the rows and columns of the pairing with the highest total of (N, M) gains. No pair makes a loss."""
     import lap  # slow to load
 
     columns = lap.lapjv(-np.maximum(gains, 0, dtype=float), extend_cost=True, return_cost=False)[0]

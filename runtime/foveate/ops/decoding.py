@@ -13,24 +13,24 @@ def sigmoid(logits: Array) -> Floats:
 
 
 def softmax(logits: Array) -> Floats:
-    """Along the last axis."""
+    """Return the softmax along the last axis."""
     weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
     shares: Floats = weights / weights.sum(axis=-1, keepdims=True)
     return shares
 
 
 def logit_floor(conf: float) -> float:
-    """A logit a little under that of `conf`, so that rounding can't lose a score that passes."""
+    """Return a logit a little under that of `conf`, so that rounding can't lose a score that passes."""
     return -math.inf if conf <= 0 else math.log(conf / max(1 - conf, 1e-6)) - 0.01
 
 
 def corners(centres: Array, sizes: Array) -> Floats:
-    """(N, 2) centres and sizes -> (N, 4) xyxy."""
+    """Turn (N, 2) centres and sizes into (N, 4) xyxy."""
     return np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=1)
 
 
 def distance_boxes(raw: Floats, cells_xy: Floats, stride: int, bins: int) -> Floats:
-    """Anchor-free boxes: (N, 4 * bins) distances from the cells' centres to the four edges -> (N, 4) xyxy pixels."""
+    """Decode anchor-free boxes to (N, 4) xyxy pixels, from (N, 4 * bins) distances between cell centres and edges."""
     if bins > 1:
         raw = (softmax(raw.reshape(-1, 4, bins)) * np.arange(bins, dtype=np.float32)).sum(axis=-1)
     centres = cells_xy + 0.5
@@ -38,13 +38,13 @@ def distance_boxes(raw: Floats, cells_xy: Floats, stride: int, bins: int) -> Flo
 
 
 def anchor_boxes(raw: Floats, cells_xy: Floats, stride: int, anchors: Floats) -> Floats:
-    """YOLOv5's boxes: (N, 4) logits of offset and scale, with (N, 2) anchor sizes -> (N, 4) xyxy pixels."""
+    """Decode YOLOv5's boxes to (N, 4) xyxy pixels, from (N, 4) logits of offset and scale and (N, 2) anchor sizes."""
     doubled = 2 * sigmoid(raw)
     return corners((doubled[:, :2] - 0.5 + cells_xy) * stride, doubled[:, 2:] ** 2 * anchors)
 
 
 def select_candidates(scores: Floats, thresholds: Floats, limit: int, every_class: bool) -> tuple[Ints, Ints]:
-    """The rows and class ids of the best `limit` of (N, classes) scores above their class's threshold, best first.
+    """Return the rows and class ids of the best `limit` (N, classes) scores that pass their thresholds, best first.
 
     A row competes with its best class alone unless `every_class`. The thresholds apply after that choice.
     """

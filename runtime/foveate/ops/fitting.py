@@ -21,12 +21,13 @@ class Fit:
 
     @classmethod
     def of(cls, source: Size, size: Size, stride: int | None = None) -> "Fit":
-        """Fit `source` into `size`. With a stride, padding is cut back by whole strides: camera-shaped input."""
+        """Fit `source` into `size`. With a stride, the input loses whole strides of padding, to suit the picture."""
         height, width = size
         gain = min(height / source[0], width / source[1])
         scaled = max(round(source[0] * gain), 1), max(round(source[1] * gain), 1)
         if stride:
-            height, width = scaled[0] + (height - scaled[0]) % stride, scaled[1] + (width - scaled[1]) % stride
+            height = scaled[0] + (height - scaled[0]) % stride
+            width = scaled[1] + (width - scaled[1]) % stride
         return cls(source, scaled, (height, width))
 
     @property
@@ -50,7 +51,7 @@ class Fit:
         return out
 
     def to_source(self, xyxy: Array) -> Floats:
-        """(N, 4) boxes in network pixels -> source pixels, clipped to the picture."""
+        """Map (N, 4) boxes from network pixels to source pixels, and clip them to the picture."""
         height, width = self.source
         boxes = (xyxy - np.array(self.offset * 2, np.float32)) / np.array(self.gain * 2, np.float32)
         clipped: Floats = np.clip(boxes, 0, (width, height, width, height)).astype(np.float32)
@@ -62,5 +63,5 @@ def letterbox(image: Image, size: int | Size = 640, stride: int | None = None) -
 
     With a `stride`, pad only up to its next multiple. The `Fit` maps results back to the picture.
     """
-    fit = Fit.of((image.shape[0], image.shape[1]), network_size(size, stride or 1), stride)
+    fit = Fit.of(image.shape[:2], network_size(size, stride or 1), stride)
     return fit.apply(image), fit

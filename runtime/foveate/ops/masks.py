@@ -43,47 +43,42 @@ class Masks:
 
     @property
     def areas(self) -> Ints:
-        """(N,) pixel counts."""
+        """The (N,) pixel counts of the masks."""
         return np.array([np.count_nonzero(bitmap) for bitmap in self.bitmaps], np.int64)
 
     def placed(self) -> Iterator[Placed]:
-        """Each bitmap with its left and top."""
+        """Yield each bitmap with its left and top."""
         for bitmap, (left, top) in zip(self.bitmaps, self.origins.tolist(), strict=True):
             yield bitmap, left, top
 
     def dense(self) -> Bitmap:
-        """(N, height, width) bool. This is the one form that takes a whole frame of memory for each object."""
+        """Return (N, height, width) bools. This is the one form that takes a frame of memory for each object."""
         frames = np.zeros((len(self), *self.size), bool)
         for frame, (bitmap, left, top) in zip(frames, self.placed(), strict=True):
             frame[top : top + bitmap.shape[0], left : left + bitmap.shape[1]] = bitmap
         return frames
 
     def rle(self) -> list[Rle]:
-        """COCO's compressed run-length form: exact, and ready for JSON or pycocotools."""
+        """Return COCO's compressed run lengths, which are exact, and ready for JSON or pycocotools."""
         return [encode_rle(bitmap, left, top, self.size) for bitmap, left, top in self.placed()]
 
     def polygons(self, *, tolerance: float = 0, normalised: bool = False) -> list[list[Polygon]]:
-        """For each mask, all of its pieces with their holes, largest first.
+        """Return for each mask all of its pieces with their holes, largest first.
 
         `tolerance` is how far, in pixels, a simplified ring may stray. `normalised` divides by the picture's size.
         """
-        return list(map(self._tracer(tolerance, normalised).pieces, self._tracings()))
+        return list(map(Tracer(self.size, tolerance, normalised).pieces, self._tracings()))
 
     def outlines(
         self, strategy: Strategy = "bridge", *, tolerance: float = 0, normalised: bool = False
     ) -> list[Floats]:
-        """One (K, 2) ring for each mask, as a YOLO label holds, so holes are lost.
+        """Return one (K, 2) ring for each mask, as a YOLO label holds, so holes are lost.
 
         "bridge" joins the pieces by lines of no width, "largest" keeps one piece, and "concat" lists all their points.
         """
         one_of("strategy", strategy, get_args(Strategy))
-        tracer = self._tracer(tolerance, normalised)
+        tracer = Tracer(self.size, tolerance, normalised)
         return [tracer.outline(tracing, strategy) for tracing in self._tracings()]
-
-    def _tracer(self, tolerance: float, normalised: bool) -> Tracer:
-        if not 0 <= tolerance < np.inf:
-            raise OptionError(f"tolerance is a number of pixels, from 0 up, not {tolerance!r}.")
-        return Tracer(self.size, tolerance, normalised)
 
     def _tracings(self) -> Sequence[Tracing]:
         return self.tracings or [Tracing(bitmap, (left, top)) for bitmap, left, top in self.placed()]
@@ -124,7 +119,16 @@ def rescaled_masks(values: Masks, old: Size, new: Size) -> Masks:
     return masks_from_placed([_rescaled(*placed, step) for placed in values.placed()], new)
 
 
+def cropped(placed: Placed, window: Sequence[int]) -> Placed:
+    """Return the part of a bitmap that lies inside an xyxy window, without copying it."""
+    bitmap, left, top = placed
+    x1, y1, x2, y2 = window
+    inside = bitmap[max(y1 - top, 0) : max(y2 - top, 0), max(x1 - left, 0) : max(x2 - left, 0)]
+    return inside, max(left, x1), max(top, y1)
+
+
 def _union(pieces: Masks) -> Placed:
+    """Return one bitmap that covers all the pieces."""
     origin = pieces.origins.min(axis=0)
     starts = pieces.origins - origin
     ends = starts[:, ::-1] + [piece.shape for piece in pieces.bitmaps]
@@ -135,6 +139,7 @@ def _union(pieces: Masks) -> Placed:
 
 
 def _rescaled(bitmap: Bitmap, left: int, top: int, step: Array) -> Placed:
+    """Resample a bitmap so that each new pixel takes the old one under its centre."""
     origin = np.array([left, top])
     start = np.ceil(origin / step - 0.5).astype(int)
     end = np.ceil((origin + bitmap.shape[::-1]) / step - 0.5).astype(int)

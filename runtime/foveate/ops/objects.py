@@ -4,27 +4,33 @@ import numpy as np
 
 from foveate.arrays import Floats, Image, Ints, Size
 from foveate.errors import OptionError
-from foveate.ops.masks import Masks
+from foveate.ops.masks import Masks, cropped
 
 
 def crop_windows(xyxy: Floats, size: Size, margin: float) -> Ints:
-    """Whole pixels that cover each box, grown on each side by `margin` of its size. Inside the picture, never empty."""
+    """Return whole pixels that cover each box, grown on each side by `margin` of its size.
+
+    Each window is inside the picture, and none is empty.
+    """
     if not 0 <= margin < np.inf:
         raise OptionError(f"margin is a share of the box's size, from 0 up, not {margin!r}.")
-    growth, extent = margin * (xyxy[:, 2:] - xyxy[:, :2]), np.array(size[::-1])
+    growth = margin * (xyxy[:, 2:] - xyxy[:, :2])
+    extent = np.array(size[::-1])
     starts = np.floor(xyxy[:, :2] - growth).clip(0, extent - 1)
-    return np.concatenate([starts, np.ceil(xyxy[:, 2:] + growth).clip(starts + 1, extent)], axis=1).astype(np.int64)
+    ends = np.ceil(xyxy[:, 2:] + growth).clip(starts + 1, extent)
+    return np.hstack([starts, ends]).astype(np.int64)
 
 
 def cut_out(image: Image, windows: Ints, masks: Masks) -> list[Image]:
-    """BGRA, clear outside each mask. The colour there is black, so that no background is hidden in the file."""
+    """Return each window in BGRA, clear outside its mask. The colour there is black, so no background is hidden."""
     cutouts = []
-    for (x1, y1, x2, y2), (bitmap, left, top) in zip(windows.tolist(), masks.placed(), strict=True):
+    for (x1, y1, x2, y2), placed in zip(windows.tolist(), masks.placed(), strict=True):
+        inside, left, top = cropped(placed, (x1, y1, x2, y2))
+        height, width = inside.shape
         cutout = np.zeros((y2 - y1, x2 - x1, 4), np.uint8)
-        inside = bitmap[max(y1 - top, 0) : max(y2 - top, 0), max(x1 - left, 0) : max(x2 - left, 0)]
-        (rows, columns), x, y = inside.shape, max(left, x1), max(top, y1)
-        region = cutout[y - y1 : y - y1 + rows, x - x1 : x - x1 + columns]
-        region[..., :3], region[..., 3] = image[y : y + rows, x : x + columns], 255
+        region = cutout[top - y1 : top - y1 + height, left - x1 : left - x1 + width]
+        region[..., :3] = image[top : top + height, left : left + width]
+        region[..., 3] = 255
         region *= inside[..., None]
         cutouts.append(cutout)
     return cutouts

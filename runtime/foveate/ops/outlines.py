@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from foveate.arrays import Array, Bitmap, Floats, Size
+from foveate.errors import OptionError
 
 Strategy = Literal["bridge", "largest", "concat"]  # how several pieces become one ring
 
@@ -26,13 +27,20 @@ class Tracing(NamedTuple):
 
 
 class Tracer:
-    """`tolerance` is how far, in source pixels, a simplified ring may stray. `normalised` gives 0 to 1."""
+    """Traces the masks of a picture of `size`.
+
+    `tolerance` is how far, in source pixels, a simplified ring may stray. `normalised` gives points from 0 to 1.
+    """
 
     def __init__(self, size: Size, tolerance: float, normalised: bool) -> None:
-        self._extent, self._tolerance, self._normalised = np.array(size[::-1], np.float32), tolerance, normalised
+        if not 0 <= tolerance < np.inf:
+            raise OptionError(f"tolerance is a number of pixels, from 0 up, not {tolerance!r}.")
+        self._extent = np.array(size[::-1], np.float32)
+        self._tolerance = tolerance
+        self._normalised = normalised
 
     def pieces(self, tracing: Tracing) -> list[Polygon]:
-        """Largest first."""
+        """Return the connected pieces of a mask with their holes, largest first."""
         contours, parents = _contours(tracing.bitmap, cv2.RETR_CCOMP)
         outers = sorted(
             (at for at, parent in enumerate(parents) if parent < 0), key=lambda at: -cv2.contourArea(contours[at])
@@ -44,7 +52,7 @@ class Tracer:
         return list(pieces.values())
 
     def outline(self, tracing: Tracing, strategy: Strategy) -> Floats:
-        """One ring, without holes. It is empty for an empty mask."""
+        """Return one ring round a mask, without holes. It is empty for an empty mask."""
         contours, _ = _contours(tracing.bitmap, cv2.RETR_EXTERNAL)
         if not contours:
             return np.empty((0, 2), np.float32)
@@ -69,7 +77,7 @@ class Tracer:
 
 
 def _contours(bitmap: Bitmap, mode: int) -> tuple[list[Array], list[int]]:
-    """Each with the position of the one that it is a hole in, or -1."""
+    """Return a bitmap's contours, and for each the position of the one that it is a hole in, or -1."""
     if not bitmap.size:
         return [], []
     contours, links = cv2.findContours(bitmap.view(np.uint8), mode, cv2.CHAIN_APPROX_SIMPLE)
@@ -77,17 +85,20 @@ def _contours(bitmap: Bitmap, mode: int) -> tuple[list[Array], list[int]]:
 
 
 def _bridged(rings: list[Array]) -> Array:
-    """The first ring, with a detour round each of the others. Each bridge is walked both ways, so it has no area."""
-    main, detours = rings[0], []
-    shore, *islands = (ring.astype(float).view(complex).ravel() for ring in rings)  # distances take one step
-    for ring, island in zip(rings[1:], islands, strict=True):
-        entry = _nearest(island, shore[_nearest(shore, island.sum() / len(island))])
-        detours.append((_nearest(shore, island[entry]), np.concatenate([ring[entry:], ring[: entry + 1]])))
-    parts, done = [], 0
-    for anchor, detour in sorted(detours, key=lambda pair: pair[0]):
-        parts += [main[done : anchor + 1], detour]
-        done = anchor
-    return np.concatenate([*parts, main[done:]])
+    """Return the first ring with a detour round each of the others. A bridge is walked both ways, so it has no area."""
+    # As complex numbers, points give their distances in one step.
+    main_points, *other_points = (ring.astype(float).view(complex).ravel() for ring in rings)
+    detours = []
+    for ring, points in zip(rings[1:], other_points, strict=True):
+        facing = main_points[_nearest(main_points, points.sum() / len(points))]
+        entry = _nearest(points, facing)
+        detours.append((_nearest(main_points, points[entry]), np.concatenate([ring[entry:], ring[: entry + 1]])))
+    parts = []
+    done = 0
+    for turn_off, detour in sorted(detours, key=lambda pair: pair[0]):
+        parts += [rings[0][done : turn_off + 1], detour]
+        done = turn_off
+    return np.concatenate([*parts, rings[0][done:]])
 
 
 def _nearest(ring: Array, point: Array) -> int:

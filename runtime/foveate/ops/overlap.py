@@ -7,21 +7,22 @@ from foveate.ops.masks import Masks
 
 
 def box_iou(a: Array, b: Array) -> Floats:
-    """IoU of every pair: (N, 4) and (M, 4) xyxy -> (N, M). Empty boxes score 0."""
+    """Return the (N, M) IoU of every pair of (N, 4) and (M, 4) xyxy boxes. Empty boxes score 0."""
     shared = _shared(a, b)
     return ratio(shared, _areas(a)[:, None] + _areas(b) - shared)
 
 
 def box_cover(a: Array, b: Array) -> Floats:
-    """The share of each box of `a` that lies inside each of `b`: (N, M)."""
+    """Return the (N, M) share of each box of `a` that lies inside each box of `b`."""
     return ratio(_shared(a, b), _areas(a)[:, None])
 
 
 def best_pairs(likeness: Array) -> tuple[Ints, Ints]:
-    """Rows and columns paired one to one, the most alike first. Nothing is paired at 0."""
+    """Pair rows and columns one to one, the most alike first. Nothing is paired at 0."""
     rows, columns = np.nonzero(likeness)
     order = np.argsort(-likeness[rows, columns], kind="stable")
-    partners, taken = dict[int, int](), set[int]()
+    partners: dict[int, int] = {}
+    taken: set[int] = set()
     for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
         if row not in partners and column not in taken:
             partners[row] = column
@@ -30,23 +31,25 @@ def best_pairs(likeness: Array) -> tuple[Ints, Ints]:
 
 
 def mask_iou(a: Masks, b: Masks) -> Floats:
-    """IoU of each mask of `a` with the one at the same position in `b`: (N,)."""
+    """Return the (N,) IoU of each mask of `a` with the one at the same position in `b`."""
     shared: Ints = np.zeros(len(a), np.int64)
     for index, ((one, x1, y1), (other, x2, y2)) in enumerate(zip(a.placed(), b.placed(), strict=True)):
         left, top = max(x1, x2), max(y1, y2)
-        one, other = one[top - y1 :, left - x1 :], other[top - y2 :, left - x2 :]
+        one = one[top - y1 :, left - x1 :]
+        other = other[top - y2 :, left - x2 :]
         rows, columns = map(min, one.shape, other.shape)
         shared[index] = np.count_nonzero(one[:rows, :columns] & other[:rows, :columns])
     return ratio(shared, a.areas + b.areas - shared)
 
 
 def ratio(part: Array, whole: Array) -> Floats:
-    """0 where the whole is nothing."""
+    """Divide parts by wholes, and give 0 where the whole is nothing."""
     shares: Floats = np.divide(part, whole, out=np.zeros(np.shape(part), np.float32), where=whole > 0)
     return shares
 
 
 def _shared(a: Array, b: Array) -> Array:
+    """Return the (N, M) area that each pair of boxes has in common."""
     width = np.minimum(a[:, None, 2], b[:, 2]) - np.maximum(a[:, None, 0], b[:, 0])
     height = np.minimum(a[:, None, 3], b[:, 3]) - np.maximum(a[:, None, 1], b[:, 1])
     shared: Array = np.maximum(width, 0) * np.maximum(height, 0)

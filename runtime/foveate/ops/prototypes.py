@@ -14,7 +14,10 @@ from foveate.ops.masks import Masks
 
 
 class Sampling(NamedTuple):
-    """Source pixel p is sampled at `p * step + origin`, counted in cell centres. Each field is (x, y)."""
+    """Where source pixels lie among the prototypes' cells: pixel p is at `p * step + origin`, in cell centres.
+
+    Each field is (x, y).
+    """
 
     step: Array
     origin: Array
@@ -25,7 +28,9 @@ class Sampling(NamedTuple):
     @classmethod
     def of(cls, fit: Fit, grid: Size) -> "Sampling":
         cell = np.array([fit.network[1] / grid[1], fit.network[0] / grid[0]])
-        step, start, end = fit.gain / cell, fit.offset / cell, np.add(fit.offset, fit.scaled[::-1]) / cell
+        step = fit.gain / cell
+        start = fit.offset / cell
+        end = np.add(fit.offset, fit.scaled[::-1]) / cell
         return cls(step, start + step / 2 - 0.5, np.floor(start), np.ceil(end) - 1)
 
 
@@ -41,17 +46,19 @@ class MaskGrid:
 
         first = self._origins * self._step + origin
         last = first + np.maximum(self._extents - 1, 0) * self._step
-        starts, ends = np.floor(first).clip(low, high), np.ceil(last).clip(low, high) + 1
+        starts = np.floor(first).clip(low, high)
+        ends = np.ceil(last).clip(low, high) + 1
         self._first = first - starts
         self.windows = np.concatenate([starts, ends], axis=1).astype(np.int64)  # (N, 4): x1, y1, x2, y2 in cells
 
     def masks(self, patches: Sequence[Floats], coefficients: Floats) -> Masks:
         """Finish the masks, given the (height, width, prototypes) patch in each window and (N, prototypes) weights."""
-        jobs = zip(patches, coefficients, self._first.tolist(), self._extents.tolist(), strict=True)
-        bitmaps = [self._enlarge(patch @ weights, first, extent) for patch, weights, first, extent in jobs]
+        objects = zip(patches, coefficients, self._first.tolist(), self._extents.tolist(), strict=True)
+        bitmaps = [self._enlarge(patch @ weights, first, extent) for patch, weights, first, extent in objects]
         return Masks(bitmaps, self._origins, self._size)
 
     def _enlarge(self, logits: Floats, first: list[float], extent: list[int]) -> Bitmap:
+        """Resample a window's logits to a box's pixels, the first of which lies at `first`, and threshold them."""
         width, height = extent
         if not width or not height:
             return np.zeros((height, width), bool)
@@ -61,7 +68,7 @@ class MaskGrid:
 
 
 def decode_masks(prototypes: ArrayLike, coefficients: ArrayLike, xyxy: ArrayLike, fit: Fit) -> Masks:
-    """Masks at source resolution from one picture's (P, H, W) prototypes and (N, P) coefficients.
+    """Return masks at source resolution, from one picture's (P, H, W) prototypes and (N, P) coefficients.
 
     `xyxy` is (N, 4) in source pixels, and `fit` comes from the `letterbox` call that made the network's input.
     """

@@ -27,7 +27,11 @@ def encode_rle(bitmap: Bitmap, left: int, top: int, size: Size) -> Rle:
 
 
 def _compress(runs: Ints) -> str:
-    """Each run, less the run two before it, as signed groups of 5 bits with a "more follows" flag, from "0" up."""
+    """Write run lengths as COCO's text.
+
+    Each run, less the run two before it, becomes signed groups of 5 bits. A group, with a sixth bit that says whether
+    more follow, is one character from "0" up.
+    """
     values = runs.copy()
     values[3:] -= runs[1:-2]
     groups = int(np.abs(values).max()).bit_length() // 5 + 1
@@ -35,4 +39,4 @@ def _compress(runs: Ints) -> str:
     more = (shifted >= 16) | (shifted < -16)
     used = np.ones_like(more)
     used[:, 1:] = more[:, :-1]
-    return ((shifted & 31) + 32 * more + 48)[used].astype(np.uint8).tobytes().decode("ascii")
+    return ((shifted & 31) + 32 * more + ord("0"))[used].astype(np.uint8).tobytes().decode("ascii")

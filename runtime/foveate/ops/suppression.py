@@ -14,12 +14,13 @@ _SPLIT_CLASSES = 1500  # above this many boxes, a pass for each class compares f
 def nms(
     xyxy: ArrayLike, scores: ArrayLike, class_ids: ArrayLike | None = None, iou: float = 0.7, max_det: int | None = None
 ) -> Ints:
-    """Indices of the (N, 4) boxes that survive, best first; of equal scores, the earlier box comes first.
+    """Return the indices of the (N, 4) boxes that survive, best first. Of equal scores, the earlier comes first.
 
     A box is dropped when its IoU with a better, surviving box of its class is above `iou`. Without `class_ids`, all
     boxes compete. The arithmetic is FP32, or FP64 for FP64 boxes.
     """
-    boxes, scores = np.asarray(xyxy), np.asarray(scores)
+    boxes = np.asarray(xyxy)
+    scores = np.asarray(scores)
     labels = np.zeros(scores.shape, np.int64) if class_ids is None else np.asarray(class_ids)
     if boxes.size == scores.size == 0:
         return np.empty(0, np.int64)
@@ -44,9 +45,9 @@ def nms(
 
 
 def merge_boxes(xyxy: Floats, scores: Floats, class_ids: Ints | None, kept: Ints, iou: float) -> tuple[Floats, Ints]:
-    """Each kept box as the score-weighted mean of the boxes that overlap it by more than `iou`, itself included.
+    """Replace each kept box by the score-weighted mean of those that overlap it by more than `iou`, itself included.
 
-    Also how many others those are.
+    Return the new boxes, and how many others went into each.
     """
     table = _table(xyxy, np.zeros(len(xyxy)) if class_ids is None else class_ids)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -57,15 +58,16 @@ def merge_boxes(xyxy: Floats, scores: Floats, class_ids: Ints | None, kept: Ints
 
 
 def _table(xyxy: Array, class_ids: Array) -> Array:
-    """A column for each box: x1, y1, x2, y2, area, class."""
+    """Return a table with a column for each box. Its rows are x1, y1, x2, y2, area (4) and class (5)."""
     table = np.empty((6, len(xyxy)), np.promote_types(xyxy.dtype, np.float32))
-    table[:4], table[5] = xyxy.T, class_ids
+    table[:4] = xyxy.T
     table[4] = (table[2] - table[0]) * (table[3] - table[1])
+    table[5] = class_ids
     return table
 
 
 def _survivors(table: Array, iou: float, limit: int) -> Ints:
-    """Greedy NMS over columns that are sorted best first, a block at a time."""
+    """Return the columns that survive greedy NMS, which settles a block at a time. The table is sorted best first."""
     kept = []
     waiting = np.arange(table.shape[1])
     while len(waiting) and limit > 0:
@@ -74,15 +76,18 @@ def _survivors(table: Array, iou: float, limit: int) -> Ints:
         limit -= len(winners)
         if limit <= 0 or len(waiting) <= _BLOCK:
             break
-        best, rest, step = table[:, winners], table[:, _BLOCK:], _PAIRS // len(winners)
+        best = table[:, winners]
+        rest = table[:, _BLOCK:]
+        step = _PAIRS // len(winners)
         beaten = [_overlaps(best, rest[:, at : at + step], iou).any(axis=0) for at in range(0, rest.shape[1], step)]
         alive = np.flatnonzero(~np.concatenate(beaten))
-        table, waiting = rest.take(alive, axis=1), waiting[_BLOCK:][alive]
+        table = rest.take(alive, axis=1)
+        waiting = waiting[_BLOCK:][alive]
     return np.concatenate(kept) if kept else waiting[:0]
 
 
 def _overlaps(a: Array, b: Array, iou: float) -> Bitmap:
-    """Whether each of the M columns of `a` would suppress each of the N of `b`: (M, N)."""
+    """Return (M, N): whether each of the M columns of `a` would suppress each of the N of `b`."""
     a, b = a[:, :, None], b[:, None, :]
     sides = np.minimum(a[2:4], b[2:4])
     sides -= np.maximum(a[:2], b[:2])
@@ -96,10 +101,12 @@ def _overlaps(a: Array, b: Array, iou: float) -> Bitmap:
 
 
 def _settle(overlaps: Bitmap) -> list[int]:
-    """The greedy choice within one block. Rows become Python ints, so each survivor costs a few bit operations."""
+    """Return the survivors of one block. Its rows become Python ints, so each survivor costs a few bit operations."""
     packed = np.packbits(overlaps, axis=1, bitorder="little")
-    rows, width = packed.tobytes(), packed.shape[1]
-    alive, winners = (1 << len(overlaps)) - 1, []
+    rows = packed.tobytes()
+    width = packed.shape[1]
+    alive = (1 << len(overlaps)) - 1  # a bit for each box that is neither chosen nor suppressed yet
+    winners = []
     while alive:
         lowest = alive & -alive
         index = lowest.bit_length() - 1

@@ -1,5 +1,6 @@
 """Covering a large picture with overlapping tiles."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -22,35 +23,41 @@ class Tiling:
 
     @property
     def whole(self) -> int:
+        """The position of the view that is the whole picture."""
         return len(self.windows) - 1
 
 
 def tile_size(size: Size, tile: int) -> Size:
+    """Return the size of a picture's tiles, which is less than `tile` along a side that is shorter."""
     return min(size[0], tile), min(size[1], tile)
 
 
 @lru_cache(64)
 def tiling(size: Size, tile: int) -> Tiling:
+    """Lay tiles with a side of `tile` over a picture."""
     whole = 0, 0, size[1], size[0]
     if max(size) <= tile:
         return Tiling(size, (whole,), ())
-    (height, width), tops, lefts = tile_size(size, tile), _starts(size[0], tile), _starts(size[1], tile)
+    height, width = tile_size(size, tile)
+    tops = _starts(size[0], tile)
+    lefts = _starts(size[1], tile)
     windows = [(left, top, left + width, top + height) for top, left in product(tops, lefts)]
     pairs = (
         (row * len(lefts) + column, other_row * len(lefts) + other_column)
         for (row, other_row), (column, other_column) in product(_overlapping(tops, tile), _overlapping(lefts, tile))
     )
     neighbours = [(one, other) for one, other in pairs if one < other]
-    return Tiling(size, (*windows, whole), (*neighbours, *((view, len(windows)) for view in range(len(windows)))))
+    with_whole = [(view, len(windows)) for view in range(len(windows))]
+    return Tiling(size, (*windows, whole), (*neighbours, *with_whole))
 
 
 def _starts(length: int, tile: int) -> list[int]:
-    """Evenly spaced, from one edge to the other."""
-    steps = -(-max(length - tile, 0) // round(tile * (1 - OVERLAP)))
+    """Return where the tiles start along one side, evenly spaced from one edge to the other."""
+    steps = math.ceil(max(length - tile, 0) / round(tile * (1 - OVERLAP)))
     return [0, *(round((length - tile) * step / steps) for step in range(1, steps + 1))]
 
 
 def _overlapping(starts: list[int], tile: int) -> list[tuple[int, int]]:
-    """Even spacing can bring a tile over the next but one, and no further."""
+    """Return the pairs of tiles along one side that overlap. Even spacing can bring one over the next but one."""
     near = ((one, other) for one in range(len(starts)) for other in range(max(one - 2, 0), min(one + 3, len(starts))))
     return [(one, other) for one, other in near if abs(starts[one] - starts[other]) < tile]

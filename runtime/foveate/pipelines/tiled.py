@@ -8,12 +8,11 @@ from typing import cast
 import numpy as np
 
 from foveate.arrays import Image, Ints, Size
-from foveate.heads import Heads
+from foveate.heads import Heads, Outputs
 from foveate.ops.seams import Seams, union
 from foveate.ops.tiles import Tiling, Window, tile_size, tiling
 from foveate.options import Options
 from foveate.pipelines import Lap, Pipeline, no_lap, size_of
-from foveate.pipelines.outputs import Outputs
 from foveate.results import Detections, Result
 from foveate.results.detections import columns_of
 from foveate.sources.device_images import DeviceImage

@@ -11,6 +11,8 @@ from foveate.sources.images import Picture, read_image
 
 
 class ClassScore(NamedTuple):
+    """One class, and how likely a classifier finds it."""
+
     class_id: int
     name: str
     score: float
@@ -21,6 +23,8 @@ class ClassScore(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Classification:
+    """A probability for each class."""
+
     probs: Floats  # (classes,), summing to 1
     names: tuple[str, ...] = ()
     bit_depth: int | None = None  # of the picture, so that `plot` reads it as the model did
@@ -29,26 +33,28 @@ class Classification:
         return f"Classification({self.summary()})"
 
     def summary(self) -> str:
-        """Such as "cat 0.91, dog 0.05, fox 0.01"."""
+        """Return the three likeliest classes, such as "cat 0.91, dog 0.05, fox 0.01"."""
         return ", ".join(f"{best.name} {best.score:.2f}" for best in self.top(3))
 
     def top(self, count: int = 5) -> list[ClassScore]:
-        """The likeliest classes, best first."""
+        """Return the likeliest classes, best first."""
         order = np.argsort(-self.probs, kind="stable")[:count].tolist()
         return [
             ClassScore(class_id, class_name(self.names, class_id), float(self.probs[class_id])) for class_id in order
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data, as in a JSON line."""
+        """Return plain data, as in a JSON line."""
         return {"top": [best.to_dict() for best in self.top()]}
 
     def plot(self, image: Picture) -> Image:
-        """A BGR copy of the picture with the likeliest classes listed on it."""
-        canvas, top = Canvas(read_image(image, self.bit_depth)), self.top()
+        """Return a BGR copy of the picture with the likeliest classes listed on it."""
+        canvas = Canvas(read_image(image, self.bit_depth))
+        top = self.top()
         canvas.ranking([f"{best.score:.2f} {legible(best.name, best.class_id)}" for best in top], top[0].class_id)
         return canvas.image
 
 
 def class_name(names: tuple[str, ...], class_id: int) -> str:
+    """Return a class's name, or its id as text if it has none."""
     return names[class_id] if 0 <= class_id < len(names) else str(class_id)

@@ -136,15 +136,12 @@ class TrackIdColumn(Column):
 
 
 class TopColumn(Column):
-    """For each object, the best classes that a second model found in its crop."""
+    """For each object, the best classes that a second model found in its crop. It is added after tiles are joined."""
 
     name = "top"
 
     def take(self, values: Sequence[list[ClassScore]], chosen: Ints) -> list[list[ClassScore]]:
         return [values[at] for at in chosen.tolist()]
-
-    def concatenate(self, parts: Sequence[Sequence[list[ClassScore]]]) -> list[list[ClassScore]]:
-        return [top for part in parts for top in part]
 
     def to_json(self, values: Sequence[list[ClassScore]]) -> Mapping[str, Sequence[Any]]:
         return {"top": [[best.to_dict() for best in top] for top in values]}

@@ -21,7 +21,7 @@ class LabelList(list[str]):
         return super().__ne__(other)
 
     def __getitem__(self, index: Any) -> Any:
-        """One name for a number. For a slice, a mask or some positions, the names that they pick."""
+        """Return one name for a number, and a list for a slice, a mask or some positions."""
         if isinstance(index, slice):
             return LabelList(super().__getitem__(index))
         if np.ndim(index) == 0:
@@ -29,5 +29,5 @@ class LabelList(list[str]):
         return LabelList(map(super().__getitem__, positions(index, len(self))))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        """An array of text, even with no detections, where numpy would make one of floats."""
+        """Return an array of text, even with no detections, where numpy would make one of floats."""
         return np.array(list(self), dtype or str)

@@ -8,9 +8,13 @@ from foveate.sources.frame import Frame
 
 
 class Sink(Protocol):
-    def write(self, frame: Frame, result: Result) -> None: ...
+    """Takes a run's results in order. One that inherits from this need only define `write`."""
+
+    def write(self, frame: Frame, result: Result) -> None:
+        """Take a frame's result."""
 
     def unreadable(self, error: InputError) -> None:
-        """An input could not be read, at this point in the order."""
+        """Note that an input could not be read, at this point in the order."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Finish whatever is still open."""

@@ -20,12 +20,14 @@ _KEPT_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
 
 def annotated_name(name: Path) -> Path:
+    """Return the name of an input's annotated copy, in a format that can be written."""
     if is_video(name.name):
         return name.with_suffix(".mp4")
     return name if name.suffix.lower() in _KEPT_SUFFIXES else name.with_suffix(".jpg")
 
 
 def save_picture(path: Path, image: Image) -> None:
+    """Write a picture in the format that its suffix names."""
     encoded, data = cv2.imencode(path.suffix, image)
     if not encoded:
         raise OutputError(f"Can't write {path}: the picture is too large for that format.")
@@ -36,14 +38,18 @@ class Annotated:
     """Draws each result, and saves it at its source's place."""
 
     def __init__(self, place_of: Callable[[str], Path]) -> None:
-        self._place_of, self.count, self.last = place_of, 0, Path()
+        self.count = 0  # of the files that it has begun
+        self.last = Path()  # the latest of those
+        self._place_of = place_of
         self._video: VideoWriter | None = None
 
     def write(self, frame: Frame, result: Result) -> None:
-        path, image = self._place_of(frame.source), result.plot(frame.image)
+        path = self._place_of(frame.source)
+        image = result.plot(frame.image)
         if frame.index == 0:
             self.close()
-            self.count, self.last = self.count + 1, path
+            self.count += 1
+            self.last = path
         if frame.rate is None:
             save_picture(path, image)
             return
@@ -57,6 +63,7 @@ class Annotated:
         self.close()
 
     def close(self) -> None:
-        video, self._video = self._video, None
+        video = self._video
+        self._video = None  # first, in case closing fails
         if video is not None:
             video.close()

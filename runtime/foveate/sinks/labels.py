@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from foveate.arrays import Size, size_text
-from foveate.errors import InputError, OptionError
+from foveate.errors import OptionError
 from foveate.files import save
 from foveate.ops.outlines import Strategy
 from foveate.options import checked_size
 from foveate.results import Classification, Detections, Result
+from foveate.sinks import Sink
 from foveate.sinks.places import Places
 from foveate.sources.frame import Frame
 from foveate.sources.paths import is_video
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class LabelStyle:
+    """How label lines are written."""
+
     with_scores: bool = False
     strategy: Strategy = "bridge"
     tolerance: float = 0
@@ -30,18 +33,23 @@ class LabelStyle:
 
 
 def label_name(name: Path) -> Path:
-    """A video's is a folder, with a file for each frame."""
+    """Return the name of an input's label file. A video's is a folder, with a file for each frame."""
     return name if is_video(name.name) else name.with_suffix(".txt")
 
 
 def label_path(places: Places, frame: Frame) -> Path:
+    """Return where a frame's label file goes."""
     return places[frame.source] if frame.rate is None else places[frame.source] / f"{frame.index:06}.txt"
 
 
 def label_lines(found: Detections, size: Size, style: LabelStyle) -> Iterator[str]:
-    """`class cx cy w h` or `class x1 y1 x2 y2 ...`, from 0 to 1. An empty mask has no line that could be read back."""
+    """Yield `class cx cy w h` or `class x1 y1 x2 y2 ...` for each object, from 0 to 1.
+
+    An empty mask is left out, since it has no line that could be read back.
+    """
     if found.masks is None:
-        starts, ends = found.xyxy[:, :2] / size[::-1], found.xyxy[:, 2:] / size[::-1]
+        starts = found.xyxy[:, :2] / size[::-1]
+        ends = found.xyxy[:, 2:] / size[::-1]
         shapes = list(np.column_stack([(starts + ends) / 2, ends - starts]))
     else:
         rings = found.masks.outlines(style.strategy, tolerance=style.tolerance, normalised=True)
@@ -49,9 +57,9 @@ def label_lines(found: Detections, size: Size, style: LabelStyle) -> Iterator[st
         shapes = [np.resize(ring, (3, 2)) if 0 < len(ring) < 3 else ring for ring in rings]
     rows = list(zip(found.class_ids.tolist(), shapes, found.scores.tolist(), strict=True))
     for class_id, shape, score in reversed(rows) if style.worst_first else rows:
-        if shape.size:
-            numbers = *shape.ravel().tolist(), *[score] * style.with_scores
-            yield f"{class_id}{' %g' * len(numbers) % numbers}\n"
+        if points := shape.ravel().tolist():
+            numbers = (*points, score) if style.with_scores else tuple(points)
+            yield f"{class_id}{' %g' * len(numbers) % numbers}\n"  # one format for all, as a polygon has hundreds
 
 
 def save_labels(
@@ -79,31 +87,28 @@ def save_labels(
     save(Path(path), text.encode(), durable=False)
 
 
-class Labels:
-    """A file for every frame, even an empty one, so that a second run leaves nothing of the first."""
+class Labels(Sink):
+    """Saves a file for every frame, even an empty one, so that a second run leaves nothing of the first."""
 
     def __init__(self, places: Places, style: LabelStyle) -> None:
-        self._places, self._style, self._told = places, style, False
+        self._places = places
+        self._style = style
+        self._has_warned = False
 
     def write(self, frame: Frame, result: Result) -> None:
         if isinstance(result, Classification):
             text = "".join(f"{best.score:.2f} {best.name}\n" for best in result.top())
         else:
-            text = "".join(label_lines(result, (frame.image.shape[0], frame.image.shape[1]), self._style))
-            self._tell_what_is_lost(frame, result)
+            text = "".join(label_lines(result, frame.image.shape[:2], self._style))
+            self._warn_of_lost_detail(frame, result)
         save(label_path(self._places, frame), text.encode(), durable=False)
 
-    def unreadable(self, error: InputError) -> None:
-        """There is nothing to label."""
-
-    def close(self) -> None:
-        """Each file is already whole."""
-
-    def _tell_what_is_lost(self, frame: Frame, found: Detections) -> None:
-        if self._told or found.masks is None:
+    def _warn_of_lost_detail(self, frame: Frame, found: Detections) -> None:
+        """Warn, once a run, of a mask that one ring can't describe."""
+        if self._has_warned or found.masks is None:
             return
-        self._told = any(len(pieces) != 1 or pieces[0].holes for pieces in found.masks.polygons())
-        if self._told:
+        self._has_warned = any(len(pieces) != 1 or pieces[0].holes for pieces in found.masks.polygons())
+        if self._has_warned:
             log.warning(
                 "A label line holds one ring, so masks with holes, several pieces or no pixels, as in %s, lose detail. "
                 "--json keeps them exactly.",

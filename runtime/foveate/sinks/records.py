@@ -21,24 +21,29 @@ _START = b'{"source":'  # of every line
 
 
 def frame_record(frame: Frame, result: Result) -> Record:
+    """Return a frame's JSON record, as docs/outputs.md describes it."""
     height, width = frame.image.shape[:2]
     record = {"source": frame.source, "frame": frame.index, "time": round(frame.time, 6)}
     return {**record, "width": width, "height": height, **result.to_dict()}
 
 
 def encoded(record: Record) -> bytes:
+    """Return a record as compact JSON."""
     return json.dumps(record, separators=(",", ":")).encode()
 
 
 class JsonLines:
-    """To a file, or to standard output for "-". Each line is written at once and whole, so a reader can follow it.
+    """Writes a record for each frame to a file, or to standard output for "-".
+
+    Each line is written at once and whole, so a reader can follow it.
 
     `resuming` are the inputs of a run that carries on an earlier one. The file then keeps what that finished, and
     `has` says which inputs those are.
     """
 
     def __init__(self, path: str, resuming: Iterable[str] | None = None) -> None:
-        self._path, self._finished = path, set[str]()
+        self._path = path
+        self._finished: set[str] = set()  # the absolute paths of inputs
         self._file: BinaryIO = sys.stdout.buffer
         self._append: Callable[[bytes], None] = self._send
         if path == "-":
@@ -56,6 +61,7 @@ class JsonLines:
             self._file.truncate(0 if resuming is None else self._read_finished(resuming))
 
     def has(self, source: str) -> bool:
+        """Return whether an earlier run finished this input."""
         return os.path.abspath(source) in self._finished  # noqa: PTH100 (links stay as they are)
 
     def write(self, frame: Frame, result: Result) -> None:
@@ -78,6 +84,7 @@ class JsonLines:
         self._file.flush()
 
     def _lock(self) -> None:
+        """Keep other runs out of the file, where the system can."""
         if os.name == "posix":
             import fcntl
 
@@ -89,8 +96,13 @@ class JsonLines:
                 return
 
     def _read_finished(self, inputs: Iterable[str]) -> int:
-        """Returns how many bytes to keep. A last video may have been cut off, so it goes, if it will be done again."""
-        source, end, before_source = "", 0, 0
+        """Note which inputs the file has finished, and return how many of its bytes to keep.
+
+        A last video may have been cut off, so its lines go, if it will be done again.
+        """
+        source = ""  # of the last whole line
+        source_start = 0  # where that source's lines start
+        end = 0  # of the last whole line
         with Path(self._path).open("rb") as file:
             for number, line in enumerate(file, start=1):
                 if not line.endswith(b"\n") and line.startswith(_START[: len(line)]):  # torn
@@ -104,9 +116,10 @@ class JsonLines:
                     ) from error
                 if path != source:
                     self._finished.add(source)
-                    source, before_source = path, end
+                    source = path
+                    source_start = end
                 end += len(line)
         if is_video(source) and source in map(os.path.abspath, inputs):
-            return before_source
+            return source_start
         self._finished.add(source)
         return end

@@ -13,6 +13,9 @@ _FILES_LISTED = 20
 
 @dataclass
 class _Tally:
+    """How often each class was found in some frames."""
+
+    title: str
     frames: int = 0
     labels: Counter[str] = field(default_factory=Counter)
 
@@ -21,16 +24,18 @@ class _Tally:
         self.labels.update([result.top(1)[0].name] if isinstance(result, Classification) else result.labels)
 
     def __str__(self) -> str:
-        return f"{count_text(self.labels)} (the total for {self.frames} frame{'s' * (self.frames > 1)})"
+        noun = "frames" if self.frames > 1 else "frame"
+        return f"{self.title}: {count_text(self.labels)} (the total for {self.frames} {noun})"
 
 
 class Summary:
-    """A line for each of the first files, then a total."""
+    """Shows a line for each of the first files, then a total."""
 
     def __init__(self, show: Callable[[str], None]) -> None:
         self._show = show
-        self._files, self._total = 0, _Tally()
-        self._video: tuple[str, _Tally] | None = None
+        self._files = 0
+        self._total = _Tally("In all")
+        self._video: _Tally | None = None  # for the video whose line is still to be shown
 
     def write(self, frame: Frame, result: Result) -> None:
         self._total.add(result)
@@ -38,11 +43,11 @@ class Summary:
             self._end_video()
             self._files += 1
             if self._files <= _FILES_LISTED and frame.rate:
-                self._video = frame.source, _Tally()
+                self._video = _Tally(frame.source)
             elif self._files <= _FILES_LISTED:
                 self._show(f"{frame.source}: {result.summary()}")
         if self._video:
-            self._video[1].add(result)
+            self._video.add(result)
 
     def unreadable(self, error: InputError) -> None:
         self._end_video()
@@ -52,9 +57,9 @@ class Summary:
         if self._files > _FILES_LISTED:
             self._show(f"... and {self._files - _FILES_LISTED} more files. Keep every result with --json FILE.")
         if self._files > 1:
-            self._show(f"In all: {self._total}")
+            self._show(str(self._total))
 
     def _end_video(self) -> None:
         if self._video:
-            self._show("{}: {}".format(*self._video))
+            self._show(str(self._video))
         self._video = None

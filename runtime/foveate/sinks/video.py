@@ -169,6 +169,7 @@ class _StagedFile:
         return self._position
 
     def commit(self) -> None:
+        """Put on the disk what has been written since the last commit."""
         tail = self._tail.getvalue()
         patches = self._patches
         self._tail = BytesIO()

@@ -93,9 +93,10 @@ def write_result(result: Result) -> Tensors:
 
 def read_result(tensors: Tensors, spec: ModelSpec, size: Size) -> Result:
     """Undo `write_result`, for a picture of `size`."""
-    if not spec.finds_objects:
+    task = task_of(spec)
+    if task.result is Classification:
         return Classification(tensors["probs"].reshape(len(spec.names)), spec.names)
-    columns = {name: COLUMNS[name].from_tensors(tensors, size) for name in task_of(spec).columns}
+    columns = {name: COLUMNS[name].from_tensors(tensors, size) for name in task.columns}
     found = Detections(tensors["xyxy"], tensors["scores"], tensors["class_ids"], names=spec.names, **columns)
     if ((found.class_ids < 0) | (found.class_ids >= len(spec.names))).any():
         raise ValueError("a class id is out of range")
