@@ -35,7 +35,7 @@ def test_pictures_come_back_in_order_at_the_rate_given(tmp_path, fps):
 
 @pytest.mark.parametrize("start", [0, 60, 1.8e9])
 def test_a_frame_s_own_time_is_counted_from_the_first(tmp_path, start):
-    with foveate.VideoWriter(path := tmp_path / "clip.mp4", fps=10) as video:
+    with foveate.VideoWriter(path := tmp_path / "clip.mp4", 10) as video:
         for seconds in 0, 0.5, 3:
             video.write(GREY, start + seconds)
         video.write(GREY)

@@ -36,7 +36,8 @@ class Masks:
     def __getitem__(self, index: Index) -> "Masks":
         chosen = positions(index, len(self))
         tracings = self.tracings and [self.tracings[at] for at in chosen]
-        return Masks([self.bitmaps[at] for at in chosen], self.origins.take(chosen, axis=0), self.size, tracings)
+        bitmaps = [self.bitmaps[at] for at in chosen.tolist()]
+        return Masks(bitmaps, self.origins.take(chosen, axis=0), self.size, tracings)
 
     def __repr__(self) -> str:
         return f"Masks({len(self)} in {size_text(self.size)})"
@@ -106,17 +107,17 @@ def masks_from_dense(frames: Array) -> Masks:
     return masks_from_placed(placed, frames.shape[1:])
 
 
-def joined_masks(values: Masks, groups: list[list[int]]) -> Masks:
+def joined_masks(masks: Masks, groups: list[list[int]]) -> Masks:
     """Return the union of each group of masks."""
-    placed = list(values.placed())
-    unions = [placed[group[0]] if len(group) == 1 else _union(values[group]) for group in groups]
-    return masks_from_placed(unions, values.size)
+    placed = list(masks.placed())
+    unions = [placed[group[0]] if len(group) == 1 else _union(masks[group]) for group in groups]
+    return masks_from_placed(unions, masks.size)
 
 
-def rescaled_masks(values: Masks, old: Size, new: Size) -> Masks:
+def rescaled_masks(masks: Masks, old: Size, new: Size) -> Masks:
     """Return the masks after their picture is resized from `old` to `new`."""
     step = np.divide(old, new)[::-1]  # old pixels for each new one, across and down
-    return masks_from_placed([_rescaled(*placed, step) for placed in values.placed()], new)
+    return masks_from_placed([_rescaled(*placed, step) for placed in masks.placed()], new)
 
 
 def cropped(placed: Placed, window: Sequence[int]) -> Placed:

@@ -87,8 +87,11 @@ class MaskColumn(Column):
     def shift(self, values: Masks, offsets: Ints, size: Size) -> Masks:
         return Masks(values.bitmaps, values.origins + offsets, size)
 
-    rescale = staticmethod(rescaled_masks)
-    join = staticmethod(joined_masks)
+    def rescale(self, values: Masks, old: Size, new: Size) -> Masks:
+        return rescaled_masks(values, old, new)
+
+    def join(self, values: Masks, groups: list[list[int]]) -> Masks:
+        return joined_masks(values, groups)
 
     def to_json(self, values: Masks) -> Mapping[str, Sequence[Any]]:
         return {"mask": values.rle(), "area": values.areas.tolist()}

@@ -59,9 +59,9 @@ class Detections:
         shapes = self.xyxy.shape, self.scores.shape, self.class_ids.shape
         if shapes != ((count, 4), (count,), (count,)):
             raise OptionError(f"Detections needs (N, 4) xyxy, (N,) scores and (N,) class_ids, not {shapes}.")
+        if columns and (unknown := columns.keys() - COLUMNS.keys()):
+            raise TypeError(f"Detections has no field {min(unknown)!r}.")
         for name, given in (("masks", masks), ("top", top), ("track_ids", track_ids), *columns.items()):
-            if name not in COLUMNS:
-                raise TypeError(f"Detections has no field {name!r}.")
             if given is not None:
                 values = COLUMNS[name].convert(given)
                 if len(values) != count:

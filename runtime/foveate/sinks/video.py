@@ -37,7 +37,6 @@ class VideoWriter:
     def __init__(
         self,
         path: str | os.PathLike[str],
-        size: object = None,
         fps: float | Fraction | None = _USUAL_FPS,
         pixel_aspect: float | Fraction = 1,
     ) -> None:
