@@ -34,6 +34,6 @@ def packets_of(container: InputContainer) -> Iterator["av.Packet[Any]"]:
         yield from container.demux()
 
 
-def as_fraction(ratio: Fraction | None) -> Fraction | None:
+def as_fraction(ratio: Any) -> Fraction | None:
     """Return a ratio as a plain `Fraction`, or None if it is unknown. PyAV 19 has a type of its own for ratios."""
     return Fraction(ratio.numerator, ratio.denominator) if ratio else None

@@ -5,7 +5,7 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
 import av
@@ -27,7 +27,7 @@ from foveate.sources.refusals import certificate_problem, login_problem, why_una
 _Stamped: TypeAlias = tuple[float | None, "av.Packet[Any]"]
 _Mark: TypeAlias = tuple[float | None, int]  # tells one packet from all others
 
-_NO_TIMESTAMPS = cast(int, av.format.Flags.no_timestamps.value)
+_NO_TIMESTAMPS: int = av.format.Flags.no_timestamps.value
 _OPTIONS = {
     "rtsp_transport": "tcp",  # UDP loses packets, and each loss spoils every frame up to the next key frame
     "allowed_media_types": "video",
