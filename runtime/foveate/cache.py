@@ -14,7 +14,7 @@ from foveate.files import replacing
 from foveate.version import __version__
 
 MAX_BYTES = 2 << 30  # for each kind of entry
-_PREPARING_CODE = (".", "ops", "heads", "graph", "backends", "pipelines", "agreement", "engines")
+_PREPARING_CODE = ". ops sources heads results tasks graph backends pipelines agreement engines"  # folders
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,7 @@ class Entry:
         self._path = folder and folder / f"{digest.hexdigest()[:32]}.zip"
 
     def read(self) -> dict[str, bytes] | None:
+        """Return the blobs by name, or None if the entry is missing or damaged."""
         if not self._path or not self._path.exists():
             return None
         try:
@@ -45,6 +46,7 @@ class Entry:
         return members
 
     def write(self, members: Mapping[str, bytes]) -> None:
+        """Store the blobs, and drop old entries to make room. A failure is only a warning."""
         if not self._path:
             return
         try:
@@ -59,6 +61,7 @@ class Entry:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other processes from making the same entry meanwhile. The lock dies with its holder."""
+        # The filelock package would be no shorter, and each warm start on a GPU would pay for importing it.
         import fcntl  # POSIX only, like the GPU engines that need it
 
         with ExitStack() as stack:
@@ -75,10 +78,10 @@ class Entry:
 
 @cache  # an upgrade may replace the files under a running process, whose entries are still the old code's
 def code_hash() -> bytes:
-    """A hash of the code that makes plans, verdicts and engines, as a dependency of their entries."""
+    """Return a hash of the code that makes plans, verdicts and engines, as a dependency of their entries."""
     package = Path(__file__).parent
     digest = hashlib.sha256()
-    for folder in _PREPARING_CODE:
+    for folder in _PREPARING_CODE.split():
         for source in sorted((package / folder).glob("*.py")):
             digest.update(source.read_bytes())
     return digest.digest()
@@ -93,7 +96,7 @@ def cache_folder(kind: str) -> Path:
 
 
 def usable_folder(kind: str) -> Path | None:
-    """The folder for a kind of entry, unless it can't be made or someone else could plant a model in it."""
+    """Return the folder for a kind of entry, unless it can't be made or someone else could plant a model in it."""
     try:
         folder = cache_folder(kind)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -107,6 +110,7 @@ def usable_folder(kind: str) -> Path | None:
 
 
 def _listing(members: Mapping[str, bytes]) -> bytes:
+    """Return an archive's comment, which says how many members it should have."""
     return f"{len(members)} members".encode()
 
 

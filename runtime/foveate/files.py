@@ -21,6 +21,7 @@ _DESCRIPTORS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 
 
 def save(path: Path, content: bytes, durable: bool = True) -> None:
+    """Write a whole file or nothing, and make its folder if need be."""
     with writing(path):
         if not path.parent.is_dir():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -30,7 +31,7 @@ def save(path: Path, content: bytes, durable: bool = True) -> None:
 
 @contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` only if the block ends without an error.
+    """Open a new file that takes the place of `path` only if the block ends without an error.
 
     A `durable` one is whole after a power cut too. That waits for the disk, so it is not for a file of every frame.
     """
@@ -68,11 +69,12 @@ def append_whole(file: FileIO, content: bytes, durable: bool = False) -> None:
 
 
 def draft_in(folder: Path) -> Path:
+    """Return a new hidden name, for a file or a folder that is not yet whole."""
     return folder / f".{os.urandom(8).hex()}.part"
 
 
 def remove_abandoned_drafts(folder: Path) -> None:
-    """Those that `kill -9` or a power cut left. A recent one may belong to a run that is still going."""
+    """Remove the drafts that `kill -9` or a power cut left. A recent one stays, as its run may still be going."""
     for draft in folder.glob(_DRAFTS):
         with suppress(OSError):
             if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER:
@@ -91,12 +93,12 @@ def writing(name: object) -> Iterator[None]:
 
 
 def is_stream(path: Path) -> bool:
-    """A pipe or a device, or a name such as /dev/stdout for a file that is open already."""
+    """Return whether a path is a pipe, a device, or a name such as /dev/stdout for a file that is open already."""
     return path.exists() and not path.is_dir() and (path.parent in _DESCRIPTORS or not path.is_file())
 
 
 def require_writable(path: Path) -> None:
-    """Fail now, and not after minutes of work."""
+    """Check that a file can be written, so that a command fails now and not after minutes of work."""
     with writing(path):
         if path.is_dir():
             raise OSError(errno.EISDIR, "it is a folder. Name a file")
@@ -106,14 +108,17 @@ def require_writable(path: Path) -> None:
 
 
 def refuse_replacing(output: str | Path, inputs: Iterable[str | os.PathLike[str] | None]) -> None:
-    if (ours := identity(output)) and ours in map(identity, filter(None, inputs)):
+    """Refuse an output that is one of the inputs, under any name."""
+    ours = identity(output)
+    if ours and any(identity(path) == ours for path in inputs if path):
         raise OptionError(f"The output {output} is also an input. Write to somewhere outside them.")
 
 
 def refuse_replacing_other_kind(output: Path, *starts: bytes) -> None:
-    """An earlier result begins with one of `starts`. Anything else is a slip, or an input under another name.
+    """Refuse to replace a file unless it is an earlier result, which begins with one of `starts`.
 
-    Zeros pass too, since a power cut can leave those in place of a result.
+    Anything else is a slip, or an input under another name. Zeros pass too, since a power cut can leave those in place
+    of a result.
     """
     with writing(output):
         if not output.is_file() or is_stream(output):
@@ -125,6 +130,7 @@ def refuse_replacing_other_kind(output: Path, *starts: bytes) -> None:
 
 
 def identity(path: str | os.PathLike[str]) -> Identity | None:
+    """Return a file's device and inode, or None if there is no such file."""
     with suppress(OSError):
         status = os.stat(path)  # noqa: PTH116 (Path("") would be the working folder)
         return status.st_dev, status.st_ino
