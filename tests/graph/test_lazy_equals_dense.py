@@ -106,4 +106,4 @@ def test_one_small_object_runs_only_small_windows(bundled, belt):
     with patch.object(lazy.LazyMap, "_run", autospec=True, side_effect=lazy.LazyMap._run) as run:
         assert len(bundled(belt, max_det=1, classes="nut")) == 1
     source, _, _, height, width = run.call_args.args  # the prototypes come last
-    assert height * width < 0.1 * source._features[..., 0].size
+    assert height * width < 0.1 * source.features[..., 0].size

@@ -14,6 +14,8 @@ _ROWS_SHOWN = 12
 
 @dataclass(frozen=True)
 class Row:
+    """The differences on one picture."""
+
     picture: str
     input_size: Size
     differences: Differences
@@ -21,7 +23,10 @@ class Row:
 
 @dataclass(frozen=True)
 class Report:
-    """It prints as a table. The limits hold for each picture, or for `overall` alone where that is given."""
+    """How far a run is from its reference. It prints as a table.
+
+    The limits hold for each picture, or for `overall` alone where that is given.
+    """
 
     reference: str
     limits: Differences
@@ -36,12 +41,14 @@ class Report:
 
     @property
     def worst(self) -> list[Row]:
-        return sorted(self.rows, key=self._headroom)[:_ROWS_SHOWN]
+        """The rows that are nearest to a limit, or furthest over one, worst first."""
+        return sorted(self.rows, key=self._share_of_limit, reverse=True)[:_ROWS_SHOWN]
 
     def __str__(self) -> str:
         rows = self.rows if len(self.rows) <= _ROWS_SHOWN else self.worst
         lines = [(row.picture, size_text(row.input_size), row.differences) for row in rows]
-        lines += [] if self.overall is None else [("all pictures", "", self.overall)]
+        if self.overall is not None:
+            lines.append(("all pictures", "", self.overall))
         measures = [name for name in self.limits if any(name in differences for *_, differences in lines)]
         cells = [
             [name, size, *(f"{values[measure]:.2g}" if measure in values else "" for measure in measures)]
@@ -50,6 +57,7 @@ class Report:
         which = f", on the worst {len(rows)} of {len(self.rows)} pictures" if len(rows) < len(self.rows) else ""
         return f"Differences from {self.reference}{which}:\n{table(['picture', 'input', *measures], cells, '  ')}"
 
-    def _headroom(self, row: Row) -> float:
+    def _share_of_limit(self, row: Row) -> float:
+        """Return the largest of a row's differences, each as a share of its limit. NaN is worst of all."""
         shares = [value / self.limits[name] for name, value in row.differences.items() if name in self.limits]
-        return 1 - float(np.nan_to_num(shares, nan=np.inf).max(initial=0))
+        return float(np.nan_to_num(shares, nan=np.inf).max(initial=0))

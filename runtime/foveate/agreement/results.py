@@ -1,6 +1,6 @@
 """Finished results side by side, which works for any two models."""
 
-from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,34 +15,48 @@ from foveate.spec import plain_name
 # Otherwise every score that sat on the threshold would be a disagreement.
 LEEWAY = 0.5
 
-_SAME_OBJECT, _SAME_PLACE = 0.5, 0.1  # IoU
+_SAME_OBJECT = 0.5  # IoU
+_SAME_PLACE = 0.1  # IoU
 _GROWTH = np.array([-1, -1, 1, 1], np.float32)  # pixels, so that boxes of no size can be paired too
+# For each measure of a report: the figure that it comes from, and how that becomes 0 at full agreement.
+_DIFFERENCES: dict[str, tuple[str, Callable[[float], float]]] = {
+    "unmatched": ("matched_share", lambda share: 1 - share),
+    "score gap": ("score_gap", abs),
+    "1 - box IoU": ("box_iou", lambda iou: 1 - iou),
+    "1 - mask IoU": ("mask_iou", lambda iou: 1 - iou),
+    "area bias": ("area_bias", abs),
+}
 
 
 @dataclass
 class Agreement:
-    """Over one picture or many. Side A is the reference."""
+    """How two models' results pair up, over one picture or many. Side A is the reference."""
 
     only_a: int = 0
     only_b: int = 0
-    pairs: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # by measure, a value for each
+    pairs: dict[str, list[float]] = field(default_factory=dict)  # by measure, a value for each pair
 
     @classmethod
     def of(cls, a: Result, b: Result, conf: float = 0, by_place: bool = False) -> "Agreement":
-        """Detections above `conf` need a partner. Both sides must have been run down to `conf * LEEWAY`.
+        """Compare two results for one picture.
 
-        `by_place`, any detection near it will do. That is for a model's faint guesses where it sees nothing.
+        Detections above `conf` need a partner, and both sides must have been run down to `conf * LEEWAY`. With
+        `by_place`, any detection nearby will do, which suits a model's faint guesses where it sees nothing.
+
+        A result that is neither `Detections` nor a `Classification`, such as a depth map, is compared as an array.
         """
         if isinstance(a, Detections) and isinstance(b, Detections):
             return _of_detections(a, b, conf, by_place)
-        assert isinstance(a, Classification)
-        assert isinstance(b, Classification)
-        return _of_classes(a, b)
+        if isinstance(a, Classification) and isinstance(b, Classification):
+            return _of_classes(a, b)
+        return cls(pairs={"score": [float(np.abs(np.asarray(b) - np.asarray(a)).mean())]})
 
     def add(self, other: "Agreement") -> None:
-        self.only_a, self.only_b = self.only_a + other.only_a, self.only_b + other.only_b
+        """Count another picture's results in."""
+        self.only_a += other.only_a
+        self.only_b += other.only_b
         for measure, values in other.pairs.items():
-            self.pairs[measure] += values
+            self.pairs.setdefault(measure, []).extend(values)
 
     @property
     def matched(self) -> int:
@@ -53,18 +67,15 @@ class Agreement:
         return self.matched + self.only_a + self.only_b
 
     def differences(self) -> Differences:
-        """None at all where neither side found anything."""
+        """Return the measures that a `Report` judges. There are none where neither side found anything."""
         figures = self.figures()
-        differences = {"unmatched": 1 - figures["matched_share"]} if self.count else {}
-        differences |= {"score gap": figures["score_gap"]} if self.matched else {}
-        for kind in ("box", "mask"):
-            differences |= {f"1 - {kind} IoU": 1 - figures[f"{kind}_iou"]} if f"{kind}_iou" in figures else {}
-        return differences | ({"area bias": abs(figures["area_bias"])} if "area_bias" in figures else {})
+        return {name: to_gap(figures[figure]) for name, (figure, to_gap) in _DIFFERENCES.items() if figure in figures}
 
     def figures(self) -> dict[str, float]:
-        """Means over the pairs. A bias is positive where B gives more."""
+        """Return the counts, and the means over the pairs. A bias is positive where B gives more."""
         figures: dict[str, float] = {"matched": self.matched, "only_a": self.only_a, "only_b": self.only_b}
-        figures |= {"matched_share": self.matched / self.count} if self.count else {}
+        if self.count:
+            figures["matched_share"] = self.matched / self.count
         pairs = {measure: np.array(values) for measure, values in self.pairs.items() if values}
         if "score" in pairs:
             gaps = np.abs(pairs["score"])
@@ -80,33 +91,36 @@ class Agreement:
 
 
 def _of_detections(a: Detections, b: Detections, conf: float, by_place: bool) -> Agreement:
-    sure_a, sure_b = a.scores > conf, b.scores > conf
+    sure_a = a.scores > conf
+    sure_b = b.scores > conf
     overlaps = box_iou(a.xyxy + _GROWTH, b.xyxy + _GROWTH)
     eligible = (overlaps >= (_SAME_PLACE if by_place else _SAME_OBJECT)) & (sure_a[:, None] | sure_b)
     if not by_place:
         eligible &= _names(a)[:, None] == _names(b)
     # Two that both count pair up before either takes a faint double of the other.
     rows, columns = best_pairs((overlaps + (sure_a[:, None] & sure_b)) * eligible)
-    agreement = Agreement(int(np.delete(sure_a, rows).sum()), int(np.delete(sure_b, columns).sum()))
     pairs: dict[str, Array] = {"score": b.scores[columns] - a.scores[rows], "box_iou": overlaps[rows, columns]}
     if a.masks is not None and b.masks is not None:
-        masks_a, masks_b = a.masks[rows], b.masks[columns]
-        area_a, area_b = masks_a.areas, masks_b.areas
-        pairs |= {"mask_iou": np.where(area_a + area_b, mask_iou(masks_a, masks_b), 1), "area_a": area_a}
-        pairs["area_b"] = area_b
-    agreement.pairs.update({measure: values.tolist() for measure, values in pairs.items()})
-    return agreement
+        masks_a = a.masks[rows]
+        masks_b = b.masks[columns]
+        pairs |= {"area_a": masks_a.areas, "area_b": masks_b.areas}
+        pairs["mask_iou"] = np.where(pairs["area_a"] + pairs["area_b"], mask_iou(masks_a, masks_b), 1)
+    return Agreement(
+        only_a=int(np.delete(sure_a, rows).sum()),
+        only_b=int(np.delete(sure_b, columns).sum()),
+        pairs={measure: values.tolist() for measure, values in pairs.items()},
+    )
 
 
 def _of_classes(a: Classification, b: Classification) -> Agreement:
-    """They agree unless either gives the other's best class far less than its own."""
-    [best_a], [best_b] = a.top(1), b.top(1)
-    b_on_a, a_on_b = _probability(b, best_a.name), _probability(a, best_b.name)
-    agreement = Agreement(only_a=int(b_on_a < LEEWAY * best_b.score or a_on_b < LEEWAY * best_a.score))
-    agreement.pairs["same_top1"].append(plain_name(best_a.name) == plain_name(best_b.name))
-    if not agreement.only_a:
-        agreement.pairs["score"].append(b_on_a - best_a.score)
-    return agreement
+    """Two classifications agree unless either gives the other's best class far less than its own."""
+    [best_a] = a.top(1)
+    [best_b] = b.top(1)
+    same_top1 = float(plain_name(best_a.name) == plain_name(best_b.name))
+    b_on_a = _probability(b, best_a.name)
+    if b_on_a < LEEWAY * best_b.score or _probability(a, best_b.name) < LEEWAY * best_a.score:
+        return Agreement(only_a=1, pairs={"same_top1": [same_top1]})
+    return Agreement(pairs={"same_top1": [same_top1], "score": [b_on_a - best_a.score]})
 
 
 def _names(found: Detections) -> Array:
@@ -114,5 +128,6 @@ def _names(found: Detections) -> Array:
 
 
 def _probability(result: Classification, name: str) -> float:
+    """Return the probability of the class of this name, or 0 if the model has none."""
     wanted = plain_name(name)
     return float(result.probs[[plain_name(other) == wanted for other in result.names]].max(initial=0))

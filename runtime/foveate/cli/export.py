@@ -56,21 +56,22 @@ def export(
     elif given := [name for name, value in engine_settings.items() if value and value != "auto"]:
         option = given[0].replace("_", "-")
         raise OptionError(f"--{option} applies to engines. Name an .engine output, or pass it when you run the model.")
-    export_checkpoint = exporter().export_checkpoint
     with tempfile.TemporaryDirectory() as folder:
         onnx_path = Path(folder, f"{stem}.onnx") if is_engine_file(output) else output
-        options: dict[str, Any] = {"imgsz": imgsz, "head": head, "repo": repo, "trust": trust, "check": images}
-        click.echo(export_checkpoint(source, onnx_path, weights=weights, names=names, **options))
+        options = {"imgsz": imgsz, "head": head, "repo": repo, "trust": trust, "check": images}
+        click.echo(exporter().export_checkpoint(source, onnx_path, weights=weights, names=names, **options))
         if is_engine_file(output):
             build_and_report(onnx_path, output, check=images, **engine_settings)
             return
-    plan, megabytes = read_plan(output), output.stat().st_size / 1e6
+    plan = read_plan(output)
+    megabytes = output.stat().st_size / 1e6
     click.echo(f"Wrote {output} ({megabytes:.1f} MB): {plan.spec.task}, {len(plan.spec.names)} classes.")
     if task_of(plan.spec).roles:
         click.echo(f"Heads: {heads_text(plan)}.")
 
 
 def exporter() -> ModuleType:
+    """Import `foveate_export`, or raise an error that says how to install what it needs."""
     try:
         import foveate_export
     except ModuleNotFoundError as error:
@@ -82,5 +83,5 @@ def exporter() -> ModuleType:
 
 
 def _stem(source: str) -> str:
-    """A file's name without its suffix, or all of a model's name after its library and owner."""
+    """Return a file's name without its suffix, or all of a model's name after its library and owner."""
     return Path(source).stem if Path(source).is_file() else Path(source.rpartition(":")[2]).name

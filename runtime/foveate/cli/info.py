@@ -35,12 +35,12 @@ def info(model: str) -> None:
 
 
 def _onnx_fields(path: str) -> tuple[ModelSpec, Fields]:
+    """Describe an ONNX file from its plan."""
     plan = read_plan(path)
     spec = plan.spec
     shape = "fixed" if plan.size else "any size" if spec.stride == 1 else f"any multiple of {spec.stride}"
-    fields = [
-        ("input", f"{size_text(spec.imgsz)} ({shape}), {f'batch of {plan.batch}' if plan.batch else 'any batch'}")
-    ]
+    batch = f"batch of {plan.batch}" if plan.batch else "any batch"
+    fields = [("input", f"{size_text(spec.imgsz)} ({shape}), {batch}")]
     if plan.quantised:
         fields.append(("precision", "int8 (Q/DQ)"))
     if task_of(spec).roles:
@@ -49,14 +49,17 @@ def _onnx_fields(path: str) -> tuple[ModelSpec, Fields]:
 
 
 def _engine_fields(path: str) -> tuple[ModelSpec | None, Fields]:
-    """From the header alone, so that it works on a machine that can't run the engine."""
+    """Describe an engine from its header alone, so that it works on a machine that can't run the engine."""
     from foveate.engines.file import unpack
 
     with reading_model(path) as content:
         file = unpack(content)
     if header := file.header:
-        fields = [("built for", str(header.built_for)), ("precision", header.precision)]
-        return header.spec, [*fields, ("input", f"up to {size_text(header.spec.imgsz)}")]
+        return header.spec, [
+            ("built for", str(header.built_for)),
+            ("precision", header.precision),
+            ("input", f"up to {size_text(header.spec.imgsz)}"),
+        ]
     if not file.metadata:
         return None, [("header", "none: if it is a TensorRT plan, only loading it on its GPU says more")]
     return None, [
@@ -67,9 +70,10 @@ def _engine_fields(path: str) -> tuple[ModelSpec | None, Fields]:
 
 
 def _remote_fields(url: str) -> tuple[ModelSpec, Fields]:
-    """The spec has the thresholds that the server was given."""
+    """Describe a model on a Triton server. The spec has the thresholds that the server was given."""
     model = load(url)
-    target, options = model.target, model.options
+    target = model.target
+    options = model.options
     assert isinstance(target, RemoteTarget)
     spec = replace(model.spec, conf=options.conf, iou=options.iou, max_det=options.max_det)
     fields = [("runs on", target.runs_on), ("file's hash", target.hash), ("input", size_text(spec.imgsz))]
@@ -79,6 +83,7 @@ def _remote_fields(url: str) -> tuple[ModelSpec, Fields]:
 
 
 def heads_text(plan: Plan) -> str:
+    """Say where a plan cuts the graph and which maps are lazy, or why it runs whole."""
     if plan.head is None:
         return f"run whole, because {plan.why_whole}"
     lazy = ", ".join(dict.fromkeys(name.rstrip("0123456789") for name in plan.branches))
@@ -87,7 +92,7 @@ def heads_text(plan: Plan) -> str:
 
 
 def _names_text(names: tuple[str, ...]) -> str:
-    """In columns, so that no name is broken across lines."""
+    """List the classes in columns, so that no name is broken across lines."""
     cells = [f"{class_id} {name}" for class_id, name in enumerate(names)]
     width = max(map(len, cells)) + 2
     across = max(90 // width, 1)

@@ -19,11 +19,13 @@ _FLAGS = ("--std=c++17", "--fmad=false")  # numpy rounds after every product, an
 
 
 def source() -> str:
+    """Return all the kernels as one C++ text, after the structures that they share with the host."""
     folder = files("foveate.cuda") / "kernels"
     return "\n".join([declarations(), *(f'#line 1 "{name}"\n{(folder / name).read_text()}' for name in _FILES)])
 
 
 def nvrtc_version() -> str:
+    """Return NVRTC's version, or raise an error that says how to install it."""
     try:
         _, major, minor = nvrtc.nvrtcVersion()
     except (RuntimeError, OSError) as error:
@@ -35,8 +37,9 @@ def nvrtc_version() -> str:
 
 
 def compile_cubin(text: str, architecture: str) -> bytes:
-    """A cubin and not PTX, which a driver may refuse when it is older than NVRTC."""
-    version, flags = nvrtc_version(), [flag.encode() for flag in (*_FLAGS, f"--gpu-architecture={architecture}")]
+    """Compile C++ to a cubin. PTX would not do, as a driver may refuse it when it is older than NVRTC."""
+    version = nvrtc_version()
+    flags = [flag.encode() for flag in (*_FLAGS, f"--gpu-architecture={architecture}")]
     _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"foveate.cu", 0, [], [])
     try:
         [status] = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
@@ -58,6 +61,8 @@ def _fetch(program: Any, measure: Any, copy: Any) -> bytes:
 
 
 class Kernels:
+    """Our kernels, loaded on one GPU. They are compiled once, and then come from the cache."""
+
     def __init__(self, gpu: Gpu) -> None:
         text = source()
         entry = Entry("kernels", text, *_FLAGS, gpu.architecture, nvrtc_version())
@@ -69,7 +74,7 @@ class Kernels:
         self._functions = {name: gpu.call(cu.cuModuleGetFunction, module, name.encode()) for name in KERNELS}
 
     def launch(self, stream: Stream, name: str, blocks: tuple[int, int, int], jobs: int) -> None:
-        """The third axis of `blocks` runs over the array of jobs at that address."""
+        """Put a kernel on the stream. The third axis of `blocks` runs over the array of `Job` at address `jobs`."""
         arguments = (jobs,), (ctypes.c_void_p,)
         stream.gpu.call(
             cu.cuLaunchKernel, self._functions[name], *blocks, THREADS, 1, 1, 0, stream.handle, arguments, 0

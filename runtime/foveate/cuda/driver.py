@@ -19,6 +19,7 @@ _started_in: list[int] = []  # the process in which we started CUDA, once we hav
 
 
 def open_gpu(ordinal: int) -> "Gpu":
+    """Return the process's one `Gpu` for this device, and start CUDA if need be."""
     _require_own_process()
     return _open_gpu(ordinal)
 
@@ -50,10 +51,11 @@ class Gpu:
     """One device's primary context, which TensorRT, ONNX Runtime, torch and CuPy use too."""
 
     def __init__(self, ordinal: int) -> None:
-        self.ordinal, self._failure = ordinal, ""
+        self.ordinal = ordinal
+        self._failure = ""
         count = self.call(cu.cuDeviceGetCount)
         if ordinal >= count:
-            raise DeviceError(f"There is no cuda:{ordinal}: this process sees {count} GPU{'s' * (count != 1)}.")
+            raise DeviceError(f"There is no cuda:{ordinal}: this process sees {count} GPU{'' if count == 1 else 's'}.")
         device = self.call(cu.cuDeviceGet, ordinal)
 
         def attribute(name: str) -> int:
@@ -83,12 +85,12 @@ class Gpu:
         raise DeviceError(self._failure)
 
     @contextmanager
-    def current(self) -> Iterator[None]:
-        """All work on the GPU happens inside this. It leaves the thread's own context as it was."""
+    def current(self, context: Any = None) -> Iterator[None]:
+        """Make our context, or another, current for a while. All work on the GPU happens inside this."""
         _require_own_process()
         if self._failure:
             raise DeviceError(self._failure)
-        self.call(cu.cuCtxPushCurrent, self._context)
+        self.call(cu.cuCtxPushCurrent, self._context if context is None else context)
         try:
             yield
         finally:
@@ -104,18 +106,18 @@ class Gpu:
         weakref.finalize(owner, finalise).atexit = False
 
     def address_of(self, pointer: int) -> int | None:
-        """Where kernels can read this memory, if they can."""
+        """Return the address at which kernels can read this memory, if they can."""
         status, address = cu.cuPointerGetAttribute(cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_POINTER, pointer)
         return None if status else int(address) or None
 
     def wait_for(self, stream_handle: int, pointer: int) -> None:
-        """Each context has its own default stream, and pycuda makes its own context: the memory says which is meant."""
+        """Wait for another library's stream, which is writing the memory at `pointer`.
+
+        Each context has its own default stream, and pycuda makes its own context. The memory says which is meant.
+        """
         status, owner = cu.cuPointerGetAttribute(cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_CONTEXT, pointer)
-        self.call(cu.cuCtxPushCurrent, self._context if status or not int(owner) else owner)
-        try:
+        with self.current(None if status or not int(owner) else owner):
             self.call(cu.cuStreamSynchronize, stream_handle)
-        finally:
-            cu.cuCtxPopCurrent()
 
 
 class Stream:
@@ -144,7 +146,9 @@ class Graph:
     """All that `enqueue` puts on the stream, recorded once to be replayed with one call."""
 
     def __init__(self, stream: Stream, enqueue: Callable[[], None]) -> None:
-        self._stream, self._enqueue, gpu = stream, enqueue, stream.gpu  # `enqueue` owns memory that the graph uses
+        self._stream = stream
+        self._enqueue = enqueue  # it owns memory that the graph uses
+        gpu = stream.gpu
         collecting = gc.isenabled()
         gpu.call(cu.cuStreamBeginCapture, stream.handle, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
         gc.disable()  # a finaliser that freed GPU memory now would spoil the capture

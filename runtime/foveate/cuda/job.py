@@ -23,6 +23,7 @@ class BoxForm(IntEnum):
 
 
 def _pointer(target: str) -> type[c_uint64]:
+    """Return a type for a GPU address, whose name is its C type."""
     return type(f"{target}*", (c_uint64,), {})
 
 
@@ -70,10 +71,14 @@ class Axis(Structure):
 
 
 class Candidate(Structure):
+    """A box that passed its threshold, before NMS."""
+
     _fields_ = (("box", c_float * 4), ("score", c_float), ("class_id", c_int32), ("cell", c_int32))
 
 
 class Detection(Structure):
+    """An object that survived NMS."""
+
     _fields_ = (
         ("box", c_float * 4),  # in source pixels
         ("score", c_float),
@@ -86,6 +91,8 @@ class Detection(Structure):
 
 
 class Findings(Structure):
+    """All that the kernels report of one picture, except its masks' pixels."""
+
     _fields_ = (
         ("count", c_int32),
         ("overflowed", c_int32),
@@ -96,6 +103,8 @@ class Findings(Structure):
 
 
 class Job(Structure):
+    """All that the kernels are told about one picture."""
+
     _fields_ = (
         # The picture, and the network's input
         ("pixels", _pointer("const unsigned char")),
@@ -143,7 +152,7 @@ _C_NAMES: dict[Any, str] = {c_float: "float", c_int32: "int", c_int64: "long lon
 
 
 def declarations() -> str:
-    """All of the above, in C++."""
+    """Return the limits and structures of this file as C++ declarations."""
     limits = {"THREADS": THREADS, "MAX_CANDIDATES": MAX_CANDIDATES, "MAX_DETECTIONS": MAX_DETECTIONS}
     lines = [f"constexpr int {name} = {int(value)};" for name, value in {**limits, **BoxForm.__members__}.items()]
     for struct in (Map, Level, Axis, Candidate, Detection, Findings, Job):

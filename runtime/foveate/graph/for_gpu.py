@@ -22,22 +22,23 @@ class GpuGraph:
 
 
 def for_gpu(onnx_bytes: bytes, half: bool) -> GpuGraph:
-    model = survey(onnx_bytes)
-    network = model.network
-    ops = {
-        node.op_type for nodes in (network.nodes, *(body.node for body in subgraphs(network.nodes))) for node in nodes
-    }
-    if ops.intersection(_DATA_DEPENDENT):
+    """Return the graph to build an engine from. With `half`, it computes in FP16."""
+    network, plan, tensors = survey(onnx_bytes)
+    bodies = [network.nodes, *(body.node for body in subgraphs(network.nodes))]
+    if any(node.op_type in _DATA_DEPENDENT for nodes in bodies for node in nodes):
         raise ModelError("it has NMS built in, which can't run in a CUDA graph. Export it without, or use the CPU.")
 
-    planes, body = network.inputs[0].name, network.nodes
-    shape = [model.batch or "batch", 3, *(model.size or ("height", "width"))]
-    network.inputs, network.nodes = [helper.make_tensor_value_info(IMAGES, TensorProto.FLOAT, shape)], []
-    if model.spec.preprocessing.channels == "grey":  # the kernels always write three planes
+    # The graph gets a new input under our name, and a first node that turns it into the old one.
+    planes = network.inputs[0].name
+    body = network.nodes
+    shape = [plan.batch or "batch", 3, *(plan.size or ("height", "width"))]
+    network.inputs = [helper.make_tensor_value_info(IMAGES, TensorProto.FLOAT, shape)]
+    network.nodes = []
+    if plan.spec.preprocessing.channels == "grey":  # the kernels always write three planes
         network.add("Gather", [IMAGES, network.add_weight("first_plane", np.array([0]))], planes, axis=1)
     else:
         network.add("Identity", [IMAGES], planes)
     network.nodes += body
-    graph = network.model([network.add("Identity", [tensor], name) for name, tensor in model.tensors.items()])
+    graph = network.model([network.add("Identity", [tensor], name) for name, tensor in tensors.items()])
     precision = "int8" if is_quantised(network) else "fp16" if half else "fp32"
     return GpuGraph((compute_in_half(graph) if half else graph).SerializeToString(), precision)

@@ -12,9 +12,10 @@ from foveate.spec import HeadLayout, ModelSpec, frozen
 
 TRUNK = "trunk"  # the graph that sees the whole frame
 IMAGES = "images"  # its input: (batch, height, width, 3) uint8 BGR, or with one grey channel
-# A branch's graph takes (N, height, width, channels) windows of its features, zero beyond the map's edge, and
-# (N, 1, height, width) flags of the cells that lie inside the map. Its values are channels-last.
-WINDOWS, INSIDE, VALUES = "windows", "inside", "values"
+# The inputs and the output of a branch's graph:
+WINDOWS = "windows"  # (N, height, width, channels) windows of its features, zero beyond the map's edge
+INSIDE = "inside"  # (N, 1, height, width) flags of the cells that lie inside the map
+VALUES = "values"  # channels-last
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,15 @@ class Branch:
 
 @dataclass(frozen=True)
 class Plan:
+    """A model file as it will run on a CPU."""
+
     spec: ModelSpec
     batch: int | None  # set where the file fixes it
     size: Size | None  # likewise
-    graphs: dict[str, bytes]  # the trunk, and one for each branch
+    graphs: dict[str, bytes] = field(default_factory=dict)  # the trunk, and one for each branch
     head: HeadLayout | None = None  # None if the graph runs whole
     branches: dict[str, Branch] = field(default_factory=dict)  # by the name of the map that each gives
-    why_whole: str = ""
+    why_whole: str = ""  # why a graph that has heads could not be cut at them
     quantised: bool = False
 
     @cached_property
@@ -47,12 +50,10 @@ class Plan:
         return hashlib.sha256(self.graphs[TRUNK]).digest()
 
     def input_size(self, imgsz: int | Size | None) -> Size:
-        """The size that pictures are fitted into, given what the caller asked for."""
-        size = (
-            self.size
-            if self.size and imgsz is None
-            else network_size(self.spec.imgsz if imgsz is None else imgsz, self.spec.stride)
-        )
+        """Return the size that pictures are fitted into, given what the caller asked for."""
+        if self.size and imgsz is None:
+            return self.size
+        size = network_size(self.spec.imgsz if imgsz is None else imgsz, self.spec.stride)
         if self.size and size != self.size:
             raise OptionError(
                 f"This file is fixed at {size_text(self.size)}, so it can't run at {size_text(size)}. Leave imgsz out, "
@@ -61,7 +62,7 @@ class Plan:
         return size
 
     def to_json(self) -> str:
-        """Everything but the graphs."""
+        """Return everything but the graphs as JSON."""
         return json.dumps({**asdict(self), "spec": self.spec.to_json(), "graphs": None})
 
     @classmethod

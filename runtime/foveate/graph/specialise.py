@@ -1,5 +1,7 @@
 """From an ordinary ONNX file to a plan: a trunk that takes bytes, and branches that run only where they are needed."""
 
+from dataclasses import replace
+
 from foveate.graph.bytes_in import take_bytes
 from foveate.graph.chains import read_chain
 from foveate.graph.integers import is_quantised, tune_integers
@@ -11,14 +13,13 @@ from foveate.heads.maps import PREDICTIONS, SCORES
 
 
 def specialise(onnx_bytes: bytes, cut: bool = True) -> Plan:
-    """With `cut=False` the graph runs whole, as it was exported: the reference that the tuned path must equal."""
-    model = survey(onnx_bytes, cut)
-    network, tensors = model.network, dict(model.tensors)
-    take_bytes(network, model.spec.preprocessing, model.batch, model.size)
-    graphs: dict[str, bytes] = {}
-    branches: dict[str, Branch] = {}
-    if model.head:
-        tensors = _split_off_branches(network, tensors, branches, graphs)
+    """Return the plan for a model file.
+
+    With `cut=False` the graph runs whole, as it was exported. That is the reference which the tuned path must equal.
+    """
+    network, plan, tensors = survey(onnx_bytes, cut)
+    take_bytes(network, plan.spec.preprocessing, plan.batch, plan.size)
+    tensors, branches, graphs = _split_off_branches(network, tensors) if plan.head else (tensors, {}, {})
     tune_integers(network)
     for name, tensor in tensors.items():
         if name == PREDICTIONS:
@@ -26,21 +27,21 @@ def specialise(onnx_bytes: bytes, cut: bool = True) -> Plan:
         else:
             network.add("Transpose", [tensor], name, perm=[0, 2, 3, 1])
     graphs[TRUNK] = network.model(list(tensors)).SerializeToString()
-    return Plan(
-        model.spec, model.batch, model.size, graphs, model.head, branches, model.why_whole, is_quantised(network)
-    )
+    return replace(plan, graphs=graphs, branches=branches, quantised=is_quantised(network))
 
 
 def _split_off_branches(
-    network: Network, maps: dict[str, str], branches: dict[str, Branch], graphs: dict[str, bytes]
-) -> dict[str, str]:
-    """Move what can run on windows into `branches` and `graphs`. Returns the maps that the trunk must still give."""
+    network: Network, maps: dict[str, str]
+) -> tuple[dict[str, str], dict[str, Branch], dict[str, bytes]]:
+    """Return the maps that the trunk must still give, the branches that can run on windows, and their graphs."""
+    branches: dict[str, Branch] = {}
+    graphs: dict[str, bytes] = {}
     shared = network.ancestors(tensor for name, tensor in maps.items() if name.startswith(SCORES))
     features: dict[str, str] = {}  # our name for each tensor that a branch starts from
-    for name, tensor in list(maps.items()):
+    for name, tensor in maps.items():
         start, chain = read_chain(network, tensor, shared)
         if chain:
             branches[name], model = windowed(features.setdefault(start, f"features{len(features)}"), chain)
             graphs[name] = model.SerializeToString()
-            del maps[name]
-    return maps | {name: tensor for tensor, name in features.items()}
+    dense = {name: tensor for name, tensor in maps.items() if name not in branches}
+    return dense | {name: tensor for tensor, name in features.items()}, branches, graphs

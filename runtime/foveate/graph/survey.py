@@ -1,7 +1,7 @@
 """What there is to know about a model file before it is specialised for any device."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 
 from onnx import TensorProto
 
@@ -11,26 +11,18 @@ from foveate.graph.describe import describe, main_outputs, stated_size
 from foveate.graph.find_heads import Unrecognised, find_heads
 from foveate.graph.network import Network
 from foveate.graph.parse import parse
+from foveate.graph.plan import Plan
 from foveate.graph.probe import probe
 from foveate.heads.maps import PREDICTIONS
 from foveate.options import MAX_SIDE
-from foveate.spec import HeadLayout, ModelSpec
 from foveate.tasks import task_of
 
 
-@dataclass(frozen=True)
-class Survey:
-    network: Network
-    spec: ModelSpec
-    batch: int | None  # set where the file fixes it
-    size: Size | None  # likewise
-    tensors: dict[str, str]  # the graph's tensor for each output that we read, by our name for it
-    head: HeadLayout | None = None  # None if the graph has to run whole
-    why_whole: str = ""
+def survey(onnx_bytes: bytes, cut: bool = True) -> tuple[Network, Plan, dict[str, str]]:
+    """Parse a file, work out its spec and, if `cut`, look for the raw heads at which its graph can be cut.
 
-
-def survey(onnx_bytes: bytes, cut: bool = True) -> Survey:
-    """Parse a file, work out its spec and, if `cut`, look for the raw heads at which its graph can be cut."""
+    Returns the graph, a plan that has no graphs yet, and the tensor for each output that we read, by our name for it.
+    """
     model = parse(onnx_bytes)
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     network = Network(model)
@@ -42,19 +34,20 @@ def survey(onnx_bytes: bytes, cut: bool = True) -> Survey:
     outputs = main_outputs(metadata, {name: array.shape for name, array in values.items()})
     spec = describe(metadata, [values[name].shape for name in outputs], size, planes)
 
+    plan = Plan(spec, batch, fixed_size)
     task = task_of(spec)
     tensors = dict(zip(task.outputs, outputs, strict=True))
     if not (cut and task.roles):
-        return Survey(network, spec, batch, fixed_size, tensors)
+        return network, plan, tensors
     # Where the size is free, try an oblong one: a tail that was frozen at the traced size then shows.
     height, width = (math.ceil(side / spec.stride) * spec.stride for side in spec.imgsz)
     shape = batch or 1, planes, *(fixed_size or (height, width + spec.stride))
     try:
         head, maps = find_heads(network, spec, tensors[PREDICTIONS], shape)
     except Unrecognised as reason:
-        return Survey(network, spec, batch, fixed_size, tensors, why_whole=str(reason))
+        return network, replace(plan, why_whole=str(reason)), tensors
     del tensors[PREDICTIONS]
-    return Survey(network, spec, batch, fixed_size, maps | tensors, head)
+    return network, replace(plan, head=head), maps | tensors
 
 
 def input_dimensions(network: Network) -> tuple[int | None, int, Size | None]:

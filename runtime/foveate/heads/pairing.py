@@ -10,6 +10,8 @@ from foveate.heads import Heads
 
 @dataclass(frozen=True)
 class Pairing:
+    """The scores and cells of two sides, in matching order."""
+
     expected_scores: Floats  # all the raw scores that both sides have, in the same order
     actual_scores: Floats
     expected_cells: Ints  # the expected side's best candidates, whatever their scores
@@ -18,14 +20,16 @@ class Pairing:
 
 def pair_up(expected: Heads, actual: Heads, count: int | None = None) -> Pairing:
     """Pair the best `count` candidates, or all."""
-    (_, expected_scores), (cells, actual_scores) = expected.scores(-np.inf), actual.scores(-np.inf)
+    _, expected_scores = expected.scores(-np.inf)
+    cells, actual_scores = actual.scores(-np.inf)
     best_scores = expected_scores.max(axis=1)
     best = np.argsort(-best_scores, kind="stable")[:count]
     if not expected.ranked:
         return Pairing(expected_scores, actual_scores, best, best)
 
     # Ranked rows don't say which cell they came from: take the cell nearest in box and score.
-    boxes, class_ids = actual.boxes(cells), expected_scores[best].argmax(axis=1)
+    boxes = actual.boxes(cells)
+    class_ids = expected_scores[best].argmax(axis=1)
     partners = np.array(
         [
             np.argmin(np.abs(boxes - box).max(axis=1) + 100 * np.abs(actual_scores[:, class_id] - score))

@@ -15,7 +15,7 @@ from foveate.ops.fitting import PAD_GREY, Fit
 from foveate.ops.preparing import fit_for, input_range
 from foveate.options import Options, lowest_conf, thresholds
 from foveate.pipelines import Lap, batches, no_lap, size_of
-from foveate.pipelines.cuda.describing import Output, describe_heads, describe_picture
+from foveate.pipelines.cuda.describing import DeviceOutput, describe_heads, describe_picture
 from foveate.pipelines.cuda.launcher import Launcher
 from foveate.pipelines.cuda.steps import STEPS
 from foveate.pipelines.cuda.uploads import Uploader
@@ -30,9 +30,9 @@ from foveate.tasks.task import NotFinite
 MAX_MASK_BYTES = 256 << 20  # for one picture; beyond this its masks are drawn in numpy
 _WARM_MASK_FRAMES = 4  # a warm-up makes room for boxes that cover the frame this many times
 _FRAMES_IN_FLIGHT = 5  # in a stream: being read, waiting, and with the caller
-_MOST_REMEMBERED = 256
+_MOST_PREPARED = 256
 _MAX_INT = 2**31 - 1
-_NOTHING = Options(conf=1, iou=1, max_det=1)
+_FIND_NOTHING = Options(conf=1, iou=1, max_det=1)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class _Prepared:
     fit: Fit
     job: Job
     skipped: int  # bytes of the frame before the first that the kernels read
-    outputs: Mapping[str, Output]
+    outputs: Mapping[str, DeviceOutput]
 
 
 class CudaPipeline:
@@ -68,7 +68,7 @@ class CudaPipeline:
         self._general = max(fitting, key=lambda profile: profile.most)  # by batch, then by size
         self.least_batch = self._general.least.batch
         self.batch_size = self._general.most.batch
-        self._turn = threading.Lock()  # one run at a time
+        self._lock = threading.Lock()  # one run at a time
         self._prepared: dict[object, _Prepared] = {}
         _, largest = input_range(spec, imgsz)
         room = Shape(self.batch_size, *map(min, largest, self._general.most[1:]))
@@ -93,12 +93,12 @@ class CudaPipeline:
             for image in images:
                 image.fill(PAD_GREY)
             staged = [self._uploader.stage(image) for image in images]  # all at once, so that the pools keep as many
-            with self._turn:
+            with self._lock:
                 if self._steps and "masks" in self._task.columns:
                     room = min(_WARM_MASK_FRAMES * frame_size[0] * frame_size[1], MAX_MASK_BYTES)
                     for slot in range(count):
                         self._workspace.reserve_bitmaps(slot, room)
-                self._launch(staged[:count], _NOTHING, capture=True)
+                self._launch(staged[:count], _FIND_NOTHING, capture=True)
 
     def new_frame(self, size: Size) -> Image:
         with self._gpu.current():
@@ -114,7 +114,7 @@ class CudaPipeline:
             for batch in batches(self, frames):
                 staged = [self._uploader.stage(frames[at]) for at in batch]
                 lap("upload")
-                with self._turn:
+                with self._lock:
                     prepared = self._launch(staged, options)
                     if self._grow_bitmaps(len(staged)):
                         self._launch(staged, options)
@@ -125,8 +125,8 @@ class CudaPipeline:
         return [results[index] for index in range(len(frames))]
 
     def infer(self, frames: Sequence[Pixels]) -> list[Outputs]:
-        with self._gpu.current(), self._turn:
-            prepared = self._launch([self._uploader.stage(frame) for frame in frames], _NOTHING)
+        with self._gpu.current(), self._lock:
+            prepared = self._launch([self._uploader.stage(frame) for frame in frames], _FIND_NOTHING)
             return [self._workspace.download_outputs(picture.outputs) for picture in prepared]
 
     def heads(self, outputs: Outputs) -> Any:
@@ -155,16 +155,16 @@ class CudaPipeline:
         return prepared
 
     def _prepare(self, shape: Shape, slot: int, frame: DeviceImage) -> _Prepared:
+        """Return all of a frame's job that depends neither on its address nor on the options."""
         key = shape, slot, frame.shape, frame.strides
         if key not in self._prepared:
-            if len(self._prepared) >= _MOST_REMEMBERED:
+            if len(self._prepared) >= _MOST_PREPARED:
                 self._prepared.clear()
             fit = self.fit(size_of(frame))
-            job = self._workspace.blank_job(shape, slot)
             outputs = self._workspace.outputs(shape, slot)
-            if self._steps:
-                describe_heads(job, self._spec, self._head, outputs)
-            skipped = describe_picture(job, frame, fit, self._spec.preprocessing, outputs.get(PROTOTYPES))
+            heads = describe_heads(self._spec, self._head, outputs) if self._steps else {}
+            picture, skipped = describe_picture(frame, fit, self._spec.preprocessing, outputs.get(PROTOTYPES))
+            job = Job(**picture, **heads, **self._workspace.describe_memory(shape, slot))
             self._prepared[key] = _Prepared(fit, job, skipped, outputs)
         return self._prepared[key]
 

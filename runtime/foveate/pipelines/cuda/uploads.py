@@ -4,7 +4,7 @@ import numpy as np
 
 from foveate.arrays import Image, Size
 from foveate.cuda.driver import Gpu, Stream
-from foveate.cuda.memory import DeviceMemory, PinnedMemory, Pool, lend_as_array
+from foveate.cuda.memory import DeviceMemory, MemoryPool, PinnedMemory, lend_as_array
 from foveate.errors import InputError
 from foveate.sources.device_images import DeviceImage
 from foveate.sources.images import Pixels
@@ -13,20 +13,23 @@ MAX_PINNED_BYTES = 512 << 20  # pinned memory can't be swapped, and a caller may
 
 
 class Uploader:
-    """It has a stream of its own, so one thread's upload overlaps another's run."""
+    """Puts frames on the GPU. It has a stream of its own, so one thread's upload overlaps another's run."""
 
     def __init__(self, gpu: Gpu) -> None:
-        self._gpu, self._stream = gpu, Stream(gpu)
-        self._on_device, self._pinned = Pool(gpu, DeviceMemory), Pool(gpu, PinnedMemory)
+        self._gpu = gpu
+        self._stream = Stream(gpu)
+        self._on_device = MemoryPool(gpu, DeviceMemory)
+        self._pinned = MemoryPool(gpu, PinnedMemory)
 
     def new_frame(self, size: Size) -> Image:
-        shape, count = (*size, 3), 3 * size[0] * size[1]
-        if self._pinned.lent_bytes + count > MAX_PINNED_BYTES:
-            return np.empty(shape, np.uint8)
-        return lend_as_array(self._pinned, self._pinned.take(count), shape)
+        """Return an empty BGR frame, in pinned memory unless too much of that is in use."""
+        nbytes = 3 * size[0] * size[1]
+        if self._pinned.lent_bytes + nbytes > MAX_PINNED_BYTES:
+            return np.empty((*size, 3), np.uint8)
+        return lend_as_array(self._pinned, self._pinned.take(nbytes), (*size, 3))
 
     def stage(self, frame: Pixels) -> DeviceImage:
-        """Once this returns, the frame is ready to be read."""
+        """Return the frame where the kernels can read it, once it is all there."""
         if isinstance(frame, DeviceImage):
             return self._ready(frame)
         if self._gpu.integrated and (address := self._gpu.address_of(frame.ctypes.data)):
@@ -41,6 +44,7 @@ class Uploader:
         return staged
 
     def _ready(self, frame: DeviceImage) -> DeviceImage:
+        """Wait until the library that owns a CUDA array has finished writing it."""
         if frame.busy_on is None:
             return frame
         address = self._gpu.address_of(frame.address)
