@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,7 +29,7 @@ def toys(monkeypatch):
 def pose_file(untrained, tmp_path_factory):
     from support.oracles import stock_export
 
-    return stock_export(untrained("yolov8n-pose"), tmp_path_factory.mktemp("pose"), imgsz=160)
+    return Path(stock_export(untrained("yolov8n-pose"), tmp_path_factory.mktemp("pose"), imgsz=160))
 
 
 @pytest.mark.parametrize(
