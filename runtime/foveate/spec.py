@@ -18,7 +18,6 @@ MAX_CLASSES = 100_000
 _LONGEST_NAME = 1000
 _LARGEST_STRIDE = 1024
 
-Task = Layout = str
 # letterbox      the whole picture, padded with grey
 # resize-crop    the short edge goes to size / crop_fraction, then a centre crop
 # stretch        each edge goes to size / crop_fraction, then a centre crop

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -54,9 +55,8 @@ def _between(expected: Answer, actual: Answer, spec: ModelSpec) -> Differences:
         return score_differences(np.asarray(expected), np.asarray(actual))
     # The threshold follows the best score, so there is something to compare even where the model sees nothing.
     conf = float(top_scores(expected.heads)[-1]) / 2
-    theirs, ours = (side.finish(replace(Options.of(spec), conf=conf * LEEWAY)) for side in (expected, actual))
-    assert isinstance(theirs, Detections)
-    assert isinstance(ours, Detections)
+    options = replace(Options.of(spec), conf=conf * LEEWAY)
+    theirs, ours = (cast(Detections, side.finish(options)) for side in (expected, actual))
     # Only the best few of each side need a partner.
     conf = max(conf, *(float(found.scores[_COMPARED:].max(initial=0)) for found in (theirs, ours)))
     finished = Agreement.of(theirs, ours, conf, by_place=True)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,9 +31,7 @@ class HostPipeline:
         # On a CPU a batch is no faster than its frames one by one, so we batch only where the file insists.
         self.batch_size = self.least_batch = plan.batch or 1
         self._spec = plan.spec
-        self._head = plan.head
-        self._branches = plan.branches
-        self._any_shape = plan.size is None
+        self._plan = replace(plan, graphs={})  # the sessions hold their own copies of the graphs
         self._task = task_of(plan.spec)
         self._imgsz = imgsz
         # Windows come in thousands of shapes, which suits ONNX Runtime. Its FP32 also keeps boxes and masks sharp.
@@ -43,12 +42,12 @@ class HostPipeline:
 
     def fit(self, frame_size: Size) -> Fit:
         """Return where a frame of this size lies in the network's input."""
-        return fit_for(self._spec, frame_size, self._imgsz, self._any_shape)
+        return fit_for(self._spec, frame_size, self._imgsz, any_shape=self._plan.size is None)
 
     def at_size(self, imgsz: Size) -> "HostPipeline":
         """Return a pipeline on the same sessions that fits pictures into another size, if the file allows that."""
         other = copy.copy(self)
-        other._imgsz = imgsz if self._any_shape else self._imgsz
+        other._imgsz = self._imgsz if self._plan.size else imgsz
         return other
 
     def input_size(self, frame_size: Size) -> Size:
@@ -92,6 +91,6 @@ class HostPipeline:
         """Return what the task reads from one picture's outputs, which is `Heads` if it finds objects."""
         lazy = {
             name: LazyMap(branch, self._sessions[name], outputs[branch.features])
-            for name, branch in self._branches.items()
+            for name, branch in self._plan.branches.items()
         }
-        return self._task.read(self._spec, self._head, outputs, lazy)
+        return self._task.read(self._spec, self._plan.head, outputs, lazy)

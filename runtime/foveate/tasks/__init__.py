@@ -16,7 +16,3 @@ TASKS.update({task.name: task for task in (DETECT, SEGMENT, CLASSIFY)})
 def task_of(spec: ModelSpec) -> Task[Any]:
     """Return the task that a spec names."""
     return TASKS[spec.task]
-
-
-def finish(heads: Any, fit: Any, spec: ModelSpec, options: Any) -> Any:
-    return task_of(spec).finish(heads, fit, spec, options)

@@ -43,10 +43,10 @@ def normalised_levels(recipe: Preprocessing) -> Array:
 
 def describe_picture(
     frame: DeviceImage, fit: Fit, recipe: Preprocessing, prototypes: DeviceOutput | None
-) -> tuple[dict[str, Any], int]:
-    """Return the fields of a `Job` that describe a picture, and how many bytes into it the kernels start to read."""
+) -> dict[str, Any]:
+    """Return the fields of a `Job` that describe a picture, as if it lay at address 0."""
     left, top = fit.offset
-    skipped = 0
+    skipped = 0  # bytes before the first pixel that is read
     source = fit.source
     scaled = fit.scaled
     if recipe.resize == "crop-resize":  # this and the antialiased resizes have a fit with no padding
@@ -56,19 +56,19 @@ def describe_picture(
     elif recipe.antialiased:
         scaled, first_row, first_column = antialiased_layout(source, fit.network, recipe)
         left, top = -first_column, -first_row
-    grid_x = grid_y = ()
+    grids: list[tuple[float, ...]] = [(), ()]  # the prototype grid, along x and y
     if prototypes:
         _, rows, columns = prototypes.tensor.shape
-        grid_x, grid_y = zip((columns, rows), *Sampling.of(fit, (rows, columns)), strict=True)
-    fields = {
-        "x": Axis(source[1], frame.strides[1], scaled[1], left, fit.network[1], fit.gain[0], *grid_x),
-        "y": Axis(source[0], frame.strides[0], scaled[0], top, fit.network[0], fit.gain[1], *grid_y),
+        grids = list(zip((columns, rows), *Sampling.of(fit, (rows, columns)), strict=True))
+    return {
+        "pixels": skipped,
+        "x": Axis(source[1], frame.strides[1], scaled[1], left, fit.network[1], fit.gain[0], *grids[0]),
+        "y": Axis(source[0], frame.strides[0], scaled[0], top, fit.network[0], fit.gain[1], *grids[1]),
         "channel_stride": frame.strides[2] if frame.shape[2:] > (1,) else 0,
         "bicubic": recipe.filter == "bicubic",
         "rgb": recipe.channels == "rgb",
         "grey": recipe.channels == "grey",
     }
-    return fields, skipped
 
 
 def describe_heads(spec: ModelSpec, head: HeadLayout | None, outputs: Mapping[str, DeviceOutput]) -> dict[str, Any]:
@@ -126,10 +126,10 @@ def _maps_by_anchor(
 ) -> Iterator[tuple[Map, Map, Map, tuple[float, ...]]]:
     """Yield the scores, boxes, coefficients and size of each anchor at one stride. An anchor-free head has one."""
     scores = outputs[f"{SCORES}{number}"]
-    if not head.objectness:
+    if head.objectness:
+        for position, anchor in enumerate(head.anchors[number]):
+            start = position * (5 + head.classes + head.masks)
+            yield scores.map(start + 5), scores.map(start), scores.map(start + 5 + head.classes), anchor
+    else:
         coefficients = outputs[f"{COEFFICIENTS}{number}"].map() if head.masks else Map()
         yield scores.map(), outputs[f"{BOXES}{number}"].map(), coefficients, ()
-        return
-    for position, anchor in enumerate(head.anchors[number]):
-        start = position * (5 + head.classes + head.masks)
-        yield scores.map(start + 5), scores.map(start), scores.map(start + 5 + head.classes), anchor

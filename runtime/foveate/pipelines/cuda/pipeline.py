@@ -41,7 +41,6 @@ class _Prepared:
 
     fit: Fit
     job: Job
-    skipped: int  # bytes of the frame before the first that the kernels read
     outputs: Mapping[str, DeviceOutput]
 
 
@@ -141,7 +140,7 @@ class CudaPipeline:
         for slot, (frame, picture) in enumerate(zip(frames, prepared, strict=True)):
             workspace.jobs[slot] = picture.job
             job = workspace.jobs[slot]
-            job.pixels = frame.address + picture.skipped
+            job.pixels = frame.address + picture.job.pixels.value
             job.bitmaps = workspace.bitmaps[slot].address
             job.mask_capacity = workspace.bitmaps[slot].size
             job.conf = lowest_conf(options)
@@ -163,9 +162,9 @@ class CudaPipeline:
             fit = self.fit(size_of(frame))
             outputs = self._workspace.outputs(shape, slot)
             heads = describe_heads(self._spec, self._head, outputs) if self._steps else {}
-            picture, skipped = describe_picture(frame, fit, self._spec.preprocessing, outputs.get(PROTOTYPES))
+            picture = describe_picture(frame, fit, self._spec.preprocessing, outputs.get(PROTOTYPES))
             job = Job(**picture, **heads, **self._workspace.describe_memory(shape, slot))
-            self._prepared[key] = _Prepared(fit, job, skipped, outputs)
+            self._prepared[key] = _Prepared(fit, job, outputs)
         return self._prepared[key]
 
     def _grow_bitmaps(self, count: int) -> bool:
