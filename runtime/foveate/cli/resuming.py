@@ -27,10 +27,9 @@ def checksums_of(model: Model, path: str, classifier_path: str | None, **setting
     values = asdict(model.options) | settings
     checksums = {f"--{name.replace('_', '-')}": zlib.crc32(repr(value).encode()) for name, value in values.items()}
     checksums["--classify"] = _file_checksum(classifier_path)
-    of_model = (
-        zlib.crc32(model.target.hash.encode()) if isinstance(model.target, RemoteTarget) else _file_checksum(path)
-    )
-    return {"model": of_model, **checksums}
+    if isinstance(model.target, RemoteTarget):
+        return {"model": zlib.crc32(model.target.hash.encode()), **checksums}
+    return {"model": _file_checksum(path), **checksums}
 
 
 def record_settings(json_path: str, checksums: Checksums) -> None:

@@ -41,7 +41,8 @@ def _root(source: str) -> Path:
     """Return the folder that a source is, the one that holds its file, or the one in which its pattern starts."""
     if os.path.lexists(source):
         return _absolute(source) if os.path.isdir(source) else _absolute(source).parent  # noqa: PTH112 (never raises)
-    return _absolute(Path(*takewhile(lambda part: not glob.has_magic(part), Path(source).parts[:-1])))
+    plain_parts = takewhile(lambda part: not glob.has_magic(part), Path(source).parts[:-1])
+    return _absolute(Path(*plain_parts))
 
 
 def _absolute(path: str | Path) -> Path:
