@@ -150,7 +150,7 @@ assert len(found) == 4 and min(found) > 0
         "model([belt] * 16)",  # the workers' threads are there
         "next(frames := model.stream([belt] * 99, parallel=True))",
         "load()([belt] * 16)",  # a closed model's threads wait to be used again
-        "from foveate.backends import openvino; openvino._first_use.__enter__(); model.crew._opening.__enter__()",
+        "from foveate.backends import openvino; openvino._first_use.__enter__(); model.scheduler._opening.__enter__()",
     ],
     ids=["list", "stream", "closed model", "compiling"],
 )

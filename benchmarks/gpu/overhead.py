@@ -14,6 +14,7 @@ from foveate.arrays import Image
 from foveate.backends.engine import Buffers, Engine, Shape
 from foveate.loading import read_plan
 from foveate.pipelines.cuda.pipeline import CudaPipeline
+from foveate.scheduling import Scheduler
 
 _MASKS, _PHOTOS, _RUNS = 20, 10, 200
 
@@ -40,7 +41,7 @@ def run(workspace: Workspace, verdicts: Verdicts) -> None:
     times: dict[str, list[float]] = defaultdict(list)
     for image in photos[:_PHOTOS]:
         pipeline = CudaPipeline(engine, whole.spec, read_plan(path).head, whole.spec.imgsz)
-        model = foveate.Model(whole.spec, pipeline, whole.target, whole.options)
+        model = foveate.Model(whole.spec, Scheduler(pipeline), whole.target, whole.options)
         expected = repr(model(image))
         model.warmup((HEIGHT, WIDTH))
         pinned = model.new_frame((HEIGHT, WIDTH))

@@ -18,9 +18,9 @@ from foveate.graph.cached import cached_plan
 from foveate.graph.plan import Plan
 from foveate.masking import is_address, masked, refuse_addresses
 from foveate.model import Model
+from foveate.on_cpu import open_on_cpu
 from foveate.options import Options, Overrides, checked_bit_depth, one_of, positive_int
-from foveate.pipelines.crew import Crew
-from foveate.pipelines.on_cpu import open_on_cpu
+from foveate.scheduling import Scheduler
 from foveate.sources.reading import Source
 from foveate.spec import ModelSpec
 
@@ -79,11 +79,15 @@ def load(
     if tile is not None and positive_int("tile", tile) < _SMALLEST_TILE:
         raise OptionError(f"tile is a tile's side in pixels, from {_SMALLEST_TILE} up, not {tile}. Try 640.")
     if remote:
-        from foveate.triton.pipeline import remote_model  # most runs never need it
+        from foveate.triton.address import Address  # most runs never need these
+        from foveate.triton.client import Client
+        from foveate.triton.pipeline import remote_scheduler
 
         _refuse_settled(device=device, precision=precision, backend=backend, threads=threads)
         _refuse_settled(imgsz=imgsz, resize=resize, batch=batch)
-        model = remote_model(str(path), options)
+        client = Client(Address.parse(str(path)))
+        defaults = client.defaults.updated(options, client.spec)
+        model = Model(client.spec, remote_scheduler(client), client.target, defaults, client.target.tile)
     elif isinstance(target := choose_target(device, backend, precision, threads), CpuTarget):
         plan = read_plan(path)
         model = from_plan(replace(plan, spec=_resizing(plan.spec, resize)), target, imgsz, tune=True, **options)
@@ -100,7 +104,8 @@ def load(
             spec = _resizing(loaded.spec, resize)
             pipeline = CudaPipeline(loaded.engine, spec, loaded.head, spec.imgsz)
         defaults = Options.of(spec).updated(options, spec)
-        model = Model(spec, pipeline, replace(target, precision=loaded.precision), defaults)
+        scheduler = Scheduler(pipeline, Scheduler.gpu_capacity())
+        model = Model(spec, scheduler, replace(target, precision=loaded.precision), defaults)
     if tile is not None:
         model = _tiled(model, int(tile))
         if options.get("max_det") is None and model.options.max_det == model.spec.max_det:  # nor did a server set it
@@ -148,11 +153,8 @@ def _tiled(model: Model, tile: int) -> Model:
         raise OptionError("tile applies to detectors, and this model is a classifier. Leave it out.")
     if model.tile:
         raise OptionError(f"{model.target.device} already runs on tiles of {model.tile}. Leave tile out.")
-    plain = model.crew
-    crew = None if plain is None else Crew(plain.size, lambda: TiledPipeline(plain.pipeline(), tile))
-    tiled = Model(model.spec, TiledPipeline(model.pipeline, tile), model.target, model.options, crew)
-    tiled.tile = tile
-    return tiled
+    scheduler = model.scheduler.wrapped(lambda pipeline: TiledPipeline(pipeline, tile))
+    return Model(model.spec, scheduler, model.target, model.options, tile)
 
 
 def build(
@@ -220,5 +222,5 @@ def from_plan(
 ) -> Model:
     """Without `tune` the plan's graphs run as they stand, and nothing is cached."""
     defaults, size = Options.of(plan.spec).updated(options, plan.spec), plan.input_size(imgsz)
-    pipeline, target, crew = open_on_cpu(plan, target, size, tune)
-    return Model(replace(plan.spec, imgsz=size), pipeline, target, defaults, crew)
+    scheduler, target = open_on_cpu(plan, target, size, tune)
+    return Model(replace(plan.spec, imgsz=size), scheduler, target, defaults)

@@ -16,6 +16,7 @@ from foveate.graph.specialise import specialise
 from foveate.loading import from_plan, read_plan
 from foveate.quantization.judges import ByAgreement
 from foveate.quantization.pictures import Still, find_stills, hold_back
+from foveate.scheduling import Scheduler
 from support.clips import write_clip
 from support.compare import assert_same
 from support.datasets import write_data_set
@@ -162,5 +163,5 @@ def test_scores_that_sink_fail_even_where_every_object_is_still_matched(bundled,
             return [each.replace(scores=each.scores * 0.2) for each in found]
 
     judge = ByAgreement(find_stills([str(scenes / "images")]), bundled, 1)
-    [failure] = judge.loss(foveate.Model(bundled.spec, Timid(), bundled.target, bundled.options)).failures
+    [failure] = judge.loss(foveate.Model(bundled.spec, Scheduler(Timid()), bundled.target, bundled.options)).failures
     assert failure.startswith("scores fell")

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import pytest
 
-from foveate import InputError
+from foveate import Frame, InputError
 from foveate.demo.conveyor import clip
 from foveate.sources import backoff
 from foveate.sources.addresses import Address
@@ -201,7 +201,7 @@ def test_f21_a_slow_decoder_skips_to_the_newest_key_frame(monkeypatch, images):
             def decode(after_gap, number=number):
                 time.sleep(0.05)
                 decoded.append(number)
-                return [lambda: (images[0], 1)]
+                return [Frame(images[0])]
 
             yield Packet(None, number % 20 == 0, decode)
 

@@ -5,11 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
-from foveate import ModelSpec, OptionError
 from foveate.demo.bundled import bundled_model
 from foveate.demo.conveyor import clip
-from foveate.options import Options
-from foveate.tracking.videos import VideoTracker
 from support.clips import write_clip
 
 
@@ -47,9 +44,3 @@ def test_a_track_goes_on_below_the_threshold(run, tmp_path, scenes):
 def test_stills_are_as_without_tracking(run, scenes):
     cv2.imwrite("a.png", scenes[0].image)
     assert predicted(run, "a.png", "--track", "--conf", "0.95") == predicted(run, "a.png", "--conf", "0.95")
-
-
-def test_a_classifier_is_refused():
-    spec = ModelSpec("classify", ("cat", "dog"), (32, 32), "logits")
-    with pytest.raises(OptionError, match="needs a detector"):
-        VideoTracker(spec, Options.of(spec))

@@ -37,7 +37,7 @@ def main(folder):
         # In each lane an object crosses the frame, and then a new one comes.
         across = np.array([index % 56, (index + 28) % 56]) * 5
         found = Detections(LANES + across[:, None] * [1, 0, 1, 0], [0.9, 0.9], [0, 1], names=served.model.spec.names)
-        camera.accept(Shot(index / 10, None), Frame(image, "", index, index / 10), found)
+        camera.accept(Shot(index / 10, Frame(image, "", index, index / 10)), found)
         if (index + 1) % STRETCH == 0:
             seconds = (time.thread_time() - began) / STRETCH
             if index + 1 in (2 * STRETCH, FRAMES):

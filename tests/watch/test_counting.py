@@ -143,7 +143,7 @@ def test_a_result_that_is_reused_for_a_still_scene_proves_no_phantom(count, tmp_
         phantoms = len(calls) == 2
         return [Detections([[10, 10, 40, 40]] * phantoms, [0.3] * phantoms, [0] * phantoms, names=NAMES)]
 
-    monkeypatch.setattr("foveate.watch.workers.run_frames", run)
+    monkeypatch.setattr("foveate.scheduling.scheduler.run_frames", run)
     still = write_stream(tmp_path / "still.mp4", [scenes[0].image] * 50)
     assert count(still, zones=EVERYWHERE, skip_still=True)[:2] == ({"all": {"enter": {}}}, [])
     assert 2 < len(calls) < 10

@@ -94,7 +94,8 @@ class Box:
     def see(self, world, scene_time, time):
         size = round(HEIGHT * self.scale[1]), round(WIDTH * self.scale[0])
         found = world.detect(scene_time, self.scale, self.names)
-        _, events = self.counting.update(found, size, Shot(self.uptime + time, None), Frame(None, "", 0, EPOCH + time))
+        shot = Shot(self.uptime + time, Frame(np.broadcast_to(np.uint8(0), (*size, 3)), "", 0, EPOCH + time))
+        events = self.counting.update(self.counting.tracker.update(found, self.counting.time_of(shot), size), shot)
         self.events += events
         if events or time - self.saved_at > 2:
             self.disk, self.saved_at = json.dumps(self.counting.save()), time

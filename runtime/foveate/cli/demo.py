@@ -16,7 +16,6 @@ from foveate.sinks import Sink
 from foveate.sinks.annotated import Annotated
 from foveate.sinks.records import JsonLines
 from foveate.tables import table
-from foveate.tracking.videos import VideoTracker
 
 
 @click.command(short_help="Count the parts on a generated conveyor belt.")
@@ -43,8 +42,7 @@ def demo(save: Path, frames: int, **settings: Any) -> None:
             truth.update(scene)
 
     ours = BeltCount()
-    tracker = VideoTracker(model.spec, model.options)
-    if run_files(model, [str(video)], sinks, [tracker.update, ours.update], tracker.thresholds):
+    if run_files(model, [str(video)], sinks, [ours.update], track=True):
         raise click.ClickException("The clip could not be read back. `foveate doctor` may say why.")
 
     rows = [(name, str(ours.totals[name]), truth.text([name])) for name in NAMES]

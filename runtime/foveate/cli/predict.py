@@ -21,6 +21,7 @@ from foveate.sinks.labels import Labels, LabelStyle
 from foveate.sinks.records import JsonLines
 from foveate.sinks.summary import Summary
 from foveate.sources.archive import find_inputs
+from foveate.tasks import task_of
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -41,6 +42,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--classify", metavar="MODEL", help="Add this classifier's top classes for each object's crop.")
 @click.option("--margin", type=click.FloatRange(0), help="Grow crops by this share.  [default: 0; 0.1 to classify]")
 @click.option("--track", is_flag=True, help="Give each object in a video an id that it keeps.")
+@click.option("--stride", type=click.IntRange(1), default=1, metavar="N", help="Run every Nth frame of each video.")
 @click.option("--resume", is_flag=True, help="Keep what --json FILE holds, and do the rest.")
 @shard_option("Do only the Kth of N parts.")
 @bit_depth_option
@@ -59,6 +61,7 @@ def predict(
     classify: str | None,
     margin: float | None,
     track: bool,
+    stride: int,
     resume: bool,
     shard: tuple[int, int],
     **settings: Any,
@@ -82,16 +85,11 @@ def predict(
     framing = {name: settings[name] for name in ("imgsz", "resize", "tile", "bit_depth")}
     steps = [_second_stage(classify, margin, settings)] if classify else []
     loaded = load(model, **settings)
-    if loaded.spec.task == "classify" and (classify or save_crops or save_cutouts):
-        raise OptionError(f"Crops need a detector, and {model} is a classifier.")
-    if loaded.spec.task != "segment" and save_cutouts:
+    task = task_of(loaded.spec)
+    if not loaded.spec.finds_objects and (classify or save_crops or save_cutouts or track):
+        raise OptionError(f"{'Tracking needs' if track else 'Crops need'} a detector, and {model} is a {task.noun}.")
+    if save_cutouts and "masks" not in task.columns:
         raise OptionError(f"Cut-outs need masks, and {model} gives only boxes. Use --save-crops.")
-    options = None
-    if track:
-        from foveate.tracking.videos import VideoTracker  # most runs never need it
-
-        tracker = VideoTracker(loaded.spec, loaded.options)
-        steps, options = [tracker.update, *steps], tracker.thresholds
 
     as_yolov5 = loaded.options.mask_recipe == "yolov5"
     style = LabelStyle(save_conf, polygons or ("largest" if as_yolov5 else "bridge"), simplify, worst_first=as_yolov5)
@@ -99,7 +97,7 @@ def predict(
     readable = (file.path for file in find_inputs(sources) if file.in_shard(*shard) and not file.error)
     records = None
     if json_path:
-        checksums = checksums_of(loaded, model, classify, margin=margin, track=track, **framing)
+        checksums = checksums_of(loaded, model, classify, margin=margin, track=track, stride=stride, **framing)
         if resume:
             require_same_settings(json_path, checksums)
         records = JsonLines(json_path, readable if resume else None)
@@ -113,7 +111,7 @@ def predict(
     ]
     ours = (file for file in folders.inputs(sources) if file.in_shard(*shard))
     to_do = (file.error or file.path for file in ours if not (records and records.has(file.path)))
-    failures = run_files(loaded, to_do, list(filter(None, sinks)) or [Summary(show)], steps, options)
+    failures = run_files(loaded, to_do, list(filter(None, sinks)) or [Summary(show)], steps, track, stride)
     if annotated and annotated.count:
         show(f"Saved {annotated.last if annotated.count == 1 else f'{annotated.count} files in {save}'}.", err=True)
     if failures:

@@ -1,10 +1,13 @@
 """Feeding files through a model to sinks, with progress on standard error."""
 
+import logging
+import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
-from itertools import chain, islice
-from typing import cast
+from functools import partial
+from itertools import chain, groupby, islice
+from typing import Any, cast
 
 import click
 from tqdm import tqdm
@@ -13,8 +16,7 @@ from foveate.arrays import size_text
 from foveate.cli.counting import counting
 from foveate.errors import InputError
 from foveate.model import Model
-from foveate.options import Overrides
-from foveate.results import Detections
+from foveate.results import Detections, Result
 from foveate.sinks import Sink
 from foveate.sources.frame import Frame
 from foveate.sources.paths import is_video
@@ -23,6 +25,8 @@ Step = Callable[[Frame, Detections], Detections]
 
 _MOST_FILES_COUNTED = 10_000  # a larger archive starts at once, without a total
 _MOST_VIDEOS_COUNTED = 50  # opening each for its length would hold up the start
+
+log = logging.getLogger(__name__)
 
 
 def show(line: str, err: bool = False) -> None:
@@ -36,13 +40,17 @@ def run_files(
     files: Iterable[str | InputError],
     sinks: Sequence[Sink],
     steps: Sequence[Step] = (),
-    options: Overrides | None = None,
+    track: bool = False,
+    stride: int = 1,
 ) -> int:
-    """Run and close the sinks, and say how fast it went. Returns how many inputs could not be read.
+    """Run the files into the sinks, close those, and say how fast it went. Return how many inputs could not be read.
 
     Each result goes through the `steps` before the sinks get it.
     """
-    failures, frames, sizes, start = 0, 0, set(), time.perf_counter()
+    failures = 0
+    frames = 0
+    sizes = set()
+    start = time.perf_counter()
 
     def report(error: InputError) -> None:
         nonlocal failures
@@ -54,17 +62,20 @@ def run_files(
     with ExitStack() as stack:
         for sink in sinks:
             stack.enter_context(closing(sink))
-        first = list(islice(rest := iter(files), _MOST_FILES_COUNTED))
-        total, progress = _total_frames(first), stack.enter_context(counting("frames"))
-        for frame, result in stack.enter_context(
-            closing(model.stream(chain(first, rest), on_error=report, parallel=True, **options or {}))
-        ):
+        rest = iter(files)
+        first = list(islice(rest, _MOST_FILES_COUNTED))
+        is_all = len(first) < _MOST_FILES_COUNTED
+        total = _total_frames(first, stride) if is_all else None
+        progress = stack.enter_context(counting("frames"))
+        run = partial(_tracking_videos, model) if track else model.stream
+        results = run(first if is_all else chain(first, rest), on_error=report, stride=stride, parallel=True)
+        for frame, result in stack.enter_context(closing(results)):
             for step in steps:
                 result = step(frame, cast(Detections, result))
             for sink in sinks:
                 sink.write(frame, result)
             frames += 1
-            sizes.add(model.input_size((frame.image.shape[0], frame.image.shape[1])))
+            sizes.add(model.input_size(frame.size))
             progress(frames, total)
     if frames:
         seconds = time.perf_counter() - start
@@ -76,10 +87,21 @@ def run_files(
     return failures
 
 
-def _total_frames(first: Sequence[str | InputError]) -> int | None:
-    if len(first) == _MOST_FILES_COUNTED:
-        return None
-    files = [file for file in first if isinstance(file, str)]
+def _tracking_videos(
+    model: Model, files: Iterable[str | InputError], **options: Any
+) -> Generator[tuple[Frame, Result], None, None]:
+    """Track the objects in each video. Stills get what they would get without tracking."""
+    has_warned = False
+    for are_videos, group in groupby(files, lambda file: isinstance(file, InputError) or is_video(file)):
+        if not (are_videos or has_warned):
+            log.warning("Only videos are tracked, so stills get no track ids.")
+            has_warned = True
+        yield from (model.track if are_videos else model.stream)(group, **options)
+
+
+def _total_frames(inputs: Sequence[str | InputError], stride: int) -> int | None:
+    """Count the frames that will be run, if the files say so quickly."""
+    files = [file for file in inputs if isinstance(file, str)]
     videos = [file for file in files if is_video(file)]
     if not videos:
         return len(files)
@@ -87,5 +109,5 @@ def _total_frames(first: Sequence[str | InputError]) -> int | None:
         return None
     from foveate.sources.video import frame_count  # FFmpeg is slow to load
 
-    counts = [frame_count(video) for video in videos]
-    return sum(filter(None, counts)) + len(files) - len(videos) if all(counts) else None
+    counts = [math.ceil((frame_count(video) or 0) / stride) for video in videos]
+    return sum(counts) + len(files) - len(videos) if all(counts) else None

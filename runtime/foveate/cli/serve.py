@@ -10,7 +10,7 @@ import click
 
 from foveate.cli.network import access_options, serve_extra, take_access
 from foveate.cli.shared import bit_depth_option, model_options
-from foveate.errors import ModelError, OptionError
+from foveate.errors import OptionError
 from foveate.loading import is_remote, load, model_name
 from foveate.watch.process import handling, logging_aside
 
@@ -43,7 +43,8 @@ def serve(
     loaders = {_name(path): partial(load, path, **settings) for path in models}
     if len(loaders) < len(models):
         raise OptionError("Two of the models have the same name, which is how requests choose. Rename one file.")
-    service, signals = Service(loaders, Limits(max_body_mb, max_megapixels, queue, stall_after)), list[None]()
+    service = Service(loaders, Limits(max_body_mb, max_megapixels, queue, stall_after))
+    signals: list[None] = []  # unlike an Event, a list is safe in a signal handler
     stop = partial(signals.append, None)
     with (
         handling(SIGTERM=stop, SIGINT=stop, SIGHUP=stop),
@@ -51,9 +52,9 @@ def serve(
         listening(service.app(access), access, _DRAIN),
     ):
         service.load_in_background(lambda: click.echo(f"Ready: {', '.join(loaders)}.", err=True))
-        while not (stalled := service.problem()) and not signals:
+        while not (problem := service.problem()) and not signals:
             time.sleep(0.05)
-    problem = service.failure or (ModelError(stalled) if stalled else None)
+    problem = problem or service.problem()
     if not service.is_idle:  # a thread is inside a build or a stalled run, and Python's own exit could crash on that
         click.echo(f"Error: {problem}" if problem else "Stopped.", err=True)
         os._exit(bool(problem))

@@ -21,7 +21,6 @@ from foveate.evaluation.result import Evaluation, Figures
 from foveate.evaluation.saving import saving
 from foveate.evaluation.scorers import ClassScorer, ObjectScorer, Scorer
 from foveate.evaluation.settings import MethodName, Settings
-from foveate.evaluation.workers import in_order
 from foveate.evaluation.yolo_method import YoloMethod, rect_shapes
 from foveate.loading import AnyPath, is_remote, load, read_plan
 from foveate.masking import refuse_addresses
@@ -142,7 +141,7 @@ class Evaluator:
         skipped = self._tolerated(data.bad)
         classes = self._classes(model)
         scorer = self._scorer(model, classes, whole_masks=bool(save_json or save_txt))
-        step = model.pipeline.batch_size
+        step = model.scheduler.batch_size
         scored: list[Sample] = []
 
         def work(pipeline: Pipeline, samples: list[Sample]) -> tuple[list[Sample], Sequence[Any], list[InputError]]:
@@ -153,7 +152,7 @@ class Evaluator:
             return samples, outcomes, [error for error in read if isinstance(error, InputError)]
 
         jobs = (data.samples[at : at + step] for at in range(0, len(data.samples), step))
-        with saving(data, save_json, save_txt, save_conf) as keep, closing(in_order(model, work, jobs)) as results:
+        with saving(data, save_json, save_txt, save_conf) as keep, closing(model.scheduler.map(work, jobs)) as results:
             for samples, outcomes, errors in results:
                 skipped += self._tolerated(errors)
                 scored += samples

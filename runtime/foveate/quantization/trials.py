@@ -19,10 +19,10 @@ from foveate.graph.plan import TRUNK
 from foveate.graph.specialise import specialise
 from foveate.loading import from_plan
 from foveate.model import Model
-from foveate.pipelines.crew import on_threads
 from foveate.pipelines.host import HostPipeline
 from foveate.quantization.layers import quantisable, with_qdq
 from foveate.quantization.ranges import calibrate, tensors_of
+from foveate.scheduling.workers import in_order
 
 _PER_CHANNEL_OPSET = 13
 _FAINT = 0.1  # a confidence at which there are enough detections to show small changes
@@ -82,7 +82,7 @@ class Trials:
             return sum(value * _WEIGHTS.get(name, 1) for name, value in total.differences().items())
 
         harms = []
-        for value in on_threads(self._target.threads, harm, self.layers):
+        for value in in_order(self._target.threads, harm, self.layers):
             harms.append(value)
             if progress:
                 progress(len(harms), len(self.layers))

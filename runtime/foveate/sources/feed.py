@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
-from foveate.arrays import Image
-from foveate.sources.frame import Frame
+from foveate.sources.frame import Frame, StillImage
+from foveate.sources.images import Picture
 
 State: TypeAlias = Literal["connecting", "online", "offline", "ended"]
-# Gives BGR pixels and their aspect. That is put off until the picture is known to be wanted.
-Convert: TypeAlias = Callable[[], tuple[Image, Fraction]]
 
 
 class Position(NamedTuple):
@@ -30,18 +28,20 @@ class Packet(NamedTuple):
 
     stamp: float | None  # seconds by the camera's own clock
     is_key: bool  # it needs no earlier packet
-    decode: Callable[[bool], list[Convert]]  # told whether packets before it are missing; raises if it is damaged
+    decode: Callable[[bool], list[Frame]]  # is told whether packets before it are missing; raises if it is damaged
     position: Position | None = None
 
     @classmethod
-    def whole(cls, stamp: float | None, read: Callable[[], Image], aspect: Fraction = Fraction(1)) -> "Packet":
-        """One that is a picture by itself."""
-        return cls(stamp, True, lambda after_gap: [lambda: (read(), aspect)])
+    def whole(cls, stamp: float | None, picture: Picture, aspect: Fraction = Fraction(1)) -> "Packet":
+        """Make a packet that is a picture by itself."""
+        return cls(stamp, True, lambda after_gap: [Frame(StillImage(picture), pixel_aspect=aspect)])
 
 
 class Shot(NamedTuple):
+    """A frame that a feed has ready."""
+
     moment: float  # of capture, in seconds on a clock that never steps
-    frame: Callable[[], Frame]  # raises InputError if it turns out damaged
+    frame: Frame  # reading its image raises InputError if it turns out damaged
     position: Position | None = None
 
 
@@ -64,10 +64,10 @@ class Feed(Protocol):
     def start(self, on_news: Callable[[], None]) -> None: ...
 
     def waiting(self) -> Shot | None:
-        """What `take` would give."""
+        """Return what `take` would give, and leave it there."""
 
     def take(self) -> Shot | None:
-        """Each shot is given once. It never blocks."""
+        """Give the waiting shot, once. This never blocks."""
 
     def stop(self) -> None:
-        """Its threads end when their current read does."""
+        """Stop reading. The threads end when their current read does."""

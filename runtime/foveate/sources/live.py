@@ -10,17 +10,16 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator
-from contextlib import closing, suppress
-from fractions import Fraction
-from functools import cached_property, partial
+from contextlib import closing
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from foveate.errors import InputError
 from foveate.sources.addresses import Address
 from foveate.sources.backoff import Backoff, pause
 from foveate.sources.connection import Connection
-from foveate.sources.feed import Convert, Counts, Packet, Shot, State
-from foveate.sources.frame import Frame, with_aspect
+from foveate.sources.feed import Counts, Packet, Shot, State
+from foveate.sources.frame import Frame, decoded
 from foveate.sources.logins import Login, LoginRefused
 from foveate.sources.pacing import MOST_AHEAD, STALE, Pacer
 
@@ -53,16 +52,14 @@ class LiveFeed:
         name: str = "",
         connection: Connection | None = None,
         nvdec: int | None = None,
-        aspect: Fraction | None = None,
     ) -> None:
-        """`nvdec` is the GPU to decode on, if it can. `aspect` is the picture's true width over its height."""
+        """`nvdec` is the GPU to decode on, if it can."""
         self.state: State = "connecting"
         self.error = ""
         self.counts = Counts()
         self._address = address
         self._settings = connection or Connection()
         self._nvdec = nvdec
-        self._aspect = aspect
         self._name = f"{name} ({address.shown})" if name else address.shown
         self._login = Login(address.target if address.kind == "network" else "")
         self._changed = threading.Condition()
@@ -187,7 +184,9 @@ class LiveFeed:
             self._drop_backlog()
             self.counts.dropped += len(self._early) + (self._newest is not None)
             self._early.clear()
-            self.error, self.state, self._newest = reason, "offline", None
+            self.error = reason
+            self.state = "offline"
+            self._newest = None
             self._connection += 1
         if is_news and not self._stopped.is_set():
             log.warning("%s is offline: %s", self._name, reason)
@@ -198,14 +197,14 @@ class LiveFeed:
         while arrival := self._next_arrival():
             after_gap = follows != (arrival.connection, arrival.number)
             try:
-                pictures = arrival.packet.decode(after_gap) if arrival.packet.is_key or not after_gap else None
+                frames = arrival.packet.decode(after_gap) if arrival.packet.is_key or not after_gap else None
             except Exception:  # whatever a stream does to the decoder, this thread must outlive it
-                pictures = None
-            self.counts.damaged += not pictures  # FFmpeg itself withholds an H.265 frame that lacks its reference
-            if pictures is not None:
+                frames = None
+            self.counts.damaged += not frames  # FFmpeg itself withholds an H.265 frame that lacks its reference
+            if frames is not None:
                 follows = arrival.connection, arrival.number + 1
-                for convert in pictures:
-                    self._offer(arrival, convert)
+                for frame in frames:
+                    self._offer(arrival, frame)
 
     def _next_arrival(self) -> _Arrival | None:
         with self._changed:
@@ -216,8 +215,8 @@ class LiveFeed:
                 self._changed.wait(min(self._early[0].moment - time.monotonic(), STALE) if self._early else None)
             return None
 
-    def _offer(self, arrival: _Arrival, convert: Convert) -> None:
-        frame = partial(self._frame, convert, arrival.number, arrival.moment)
+    def _offer(self, arrival: _Arrival, frame: Frame) -> None:
+        frame = frame.replace(source=self._address.shown, index=arrival.number, time=unix_time(arrival.moment))
         shot = Shot(arrival.moment, frame, arrival.packet.position)
         with self._changed:
             self._last_picture = time.monotonic()
@@ -227,19 +226,13 @@ class LiveFeed:
             is_news = self.state != "online"
             self.counts.dropped += self._newest is not None
             self.counts.reconnects += is_news and self._was_online
-            self.error, self.state, self._newest, self._was_online = "", "online", shot, True
+            self.error = ""
+            self.state = "online"
+            self._newest = shot
+            self._was_online = True
         if is_news:
             log.info("%s is online.", self._name)
         self._on_news()
-
-    def _frame(self, convert: Convert, index: int, moment: float) -> Frame:
-        captured = unix_time(moment)
-        try:
-            image, pixel_aspect = convert()
-        except InputError as error:
-            self.counts.damaged += 1
-            raise InputError(self._address.shown, error.reason) from None
-        return with_aspect(Frame(image, self._address.shown, index, captured, None, pixel_aspect), self._aspect)
 
 
 def unix_time(moment: float) -> float:
@@ -247,12 +240,16 @@ def unix_time(moment: float) -> float:
 
 
 def newest_frames(
-    address: Address, nvdec: int | None = None, connection: Connection | None = None
+    address: Address, nvdec: int | None = None, connection: Connection | None = None, stride: int = 1
 ) -> Generator[Frame | InputError, None, None]:
-    """Without end: the newest frame each time that one is asked for, and an error each time that the camera is lost."""
+    """Yield the newest frame each time that one is asked for, and an error each time that the camera is lost.
+
+    It never ends. Each frame comes at least `stride` frames after the one before.
+    """
     feed = LiveFeed(address, connection=connection, nvdec=nvdec)
     news = threading.Event()
     told = ""
+    due = 0  # the lowest index that the next frame may have
     feed.start(news.set)
     try:
         while True:
@@ -261,8 +258,10 @@ def newest_frames(
             if (error := feed.error) and error != told:
                 yield InputError(address.shown, error)
             told = error
-            if shot := feed.take():
-                with suppress(InputError):  # it is counted
-                    yield shot.frame()
+            shot = feed.take()
+            # A decoder that is flushed may give several frames under one index.
+            if shot and (stride == 1 or shot.frame.index >= due) and isinstance(frame := decoded(shot.frame), Frame):
+                due = frame.index + stride
+                yield frame
     finally:
         feed.stop()

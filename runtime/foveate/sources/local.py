@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Generator
-from functools import partial
 
 import cv2
 import numpy as np
@@ -10,7 +9,6 @@ import numpy as np
 from foveate.errors import InputError
 from foveate.sources.addresses import Address
 from foveate.sources.feed import Packet
-from foveate.sources.images import read_image
 
 NO_GSTREAMER = "This OpenCV was built without GStreamer, as pip's is. Use JetPack's or your system's, or give a URL."
 
@@ -27,7 +25,7 @@ def local_packets(address: Address, timeout: float) -> Generator[Packet, None, N
         if not capture.isOpened():
             raise InputError(address.shown, _why_closed(address))
         while (picture := capture.read()[1]) is not None:
-            yield Packet.whole(None, partial(read_image, np.asarray(picture)))
+            yield Packet.whole(None, np.asarray(picture))
     finally:
         capture.release()
 

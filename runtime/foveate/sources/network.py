@@ -18,7 +18,6 @@ from foveate.sources.containers import open_container, packets_of
 from foveate.sources.conversion import PixelAspect
 from foveate.sources.decoder import Decoder
 from foveate.sources.feed import Packet, Position
-from foveate.sources.images import read_image
 from foveate.sources.logins import LoginRefused
 from foveate.sources.pacing import MOST_AHEAD
 from foveate.sources.playlists import Fetcher
@@ -138,7 +137,7 @@ class NetworkCamera:
             packets = self._only_once(packets, has_length=_has_length(container))
         if video.codec_context.name == "mjpeg":  # each JPEG stands alone, so even decoding can wait
             aspect = PixelAspect(video).now(video.codec_context)
-            return (Packet.whole(stamp, partial(read_image, bytes(packet)), aspect) for stamp, packet in packets)
+            return (Packet.whole(stamp, bytes(packet), aspect) for stamp, packet in packets)
         decoder = Decoder(video, self._nvdec)
         return (Packet(stamp, packet.is_keyframe, partial(decoder.decode, packet)) for stamp, packet in packets)
 

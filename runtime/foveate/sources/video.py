@@ -12,11 +12,11 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from foveate.arrays import Array, Image
+from foveate.arrays import Array
 from foveate.errors import InputError
 from foveate.sources.containers import PIXEL_LIMIT, as_fraction, open_container, packets_of
-from foveate.sources.conversion import Converter, PixelAspect
-from foveate.sources.frame import Frame, NewFrame, copied
+from foveate.sources.conversion import Converter, PixelAspect, VideoImage, transposes
+from foveate.sources.frame import Frame, NewFrame
 from foveate.sources.limits import VIDEO_MEGAPIXELS, require_within
 from foveate.sources.pieces import has_video_packets, mp4_end, next_piece
 
@@ -32,7 +32,7 @@ _OPTIONS = {
 
 
 def video_frames(path: str, new_frame: NewFrame | None = None) -> Iterator[Frame]:
-    """Upright BGR frames, timed from the first. A damaged file gives all its good frames, then an InputError."""
+    """Yield upright frames, timed from the first. A damaged file gives all its good frames, then an InputError."""
     count = 0
     problems: list[str] = []
     converter = Converter()
@@ -42,10 +42,11 @@ def video_frames(path: str, new_frame: NewFrame | None = None) -> Iterator[Frame
             turn = None
             for decoded in piece.decode():
                 turn = _display_matrix(decoded) if turn is None else turn
-                aspect = 1 / piece.pixel_aspect() if _transposes(turn) else piece.pixel_aspect()
-                image = _upright(converter.bgr(decoded), turn)
-                image = copied(image, new_frame) if new_frame else np.ascontiguousarray(image)
-                yield Frame(image, path, count, clock.tick(decoded, piece), piece.rate, aspect)
+                aspect = 1 / piece.pixel_aspect() if transposes(turn) else piece.pixel_aspect()
+                image = VideoImage(decoded, converter, path, turn, new_frame)
+                time = clock.tick(decoded, piece)
+                # The first frame is converted here, so that a video which can't be converted gives only one error.
+                yield Frame(image if count else image.bgr(), path, count, time, piece.rate, aspect)
                 count += 1
             problems += piece.problems()
     except (av.FFmpegError, OSError) as error:
@@ -179,18 +180,6 @@ class _Clock:
 def _display_matrix(frame: av.VideoFrame) -> Array:
     matrix = frame.side_data.get("DISPLAYMATRIX")
     return np.frombuffer(bytes(matrix), np.int32).reshape(3, 3) if matrix else _AS_STORED
-
-
-def _transposes(turn: Array) -> bool:
-    return bool(abs(turn[0, 1]) > abs(turn[0, 0]))
-
-
-def _upright(image: Image, turn: Array) -> Image:
-    """`turn` is a display matrix: it takes the row (x, y, 1) to where that point is shown."""
-    across, down = turn[0, 0], turn[1, 1]
-    if _transposes(turn):
-        image, across, down = image.swapaxes(0, 1), turn[1, 0], turn[0, 1]
-    return image[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
 
 
 def frame_count(path: str) -> int | None:

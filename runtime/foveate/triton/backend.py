@@ -15,7 +15,9 @@ from foveate.arrays import Image
 from foveate.errors import DeviceError, FoveateError, OptionError
 from foveate.model import Model
 from foveate.options import Options
+from foveate.results import Result
 from foveate.sources.device_images import require_picture
+from foveate.sources.frame import Frame
 from foveate.triton import wire
 from foveate.triton.repository import read_version
 
@@ -28,7 +30,6 @@ class Backend:
     """A repository's model.py derives its `TritonPythonModel` from this, and gives it `foveate.load`."""
 
     load: Callable[..., Model]
-    _device_failed = False
 
     def initialize(self, args: dict[str, str]) -> None:
         logging.basicConfig(level=logging.INFO, format="foveate: %(message)s")
@@ -46,11 +47,12 @@ class Backend:
 
     def is_ready(self) -> bool:
         """Newer versions of Triton ask this for /v2/models/NAME/ready. A lost GPU returns only with a restart."""
-        return not self._device_failed
+        return not self._model.scheduler.health.is_broken
 
     def execute(self, requests: list[Any]) -> list[Any]:
-        """A response for each request of a dynamic batch, whatever is wrong with the others."""
-        responses, by_options = {}, defaultdict[Options, dict[int, Image]](dict)
+        """Return a response for each request of a dynamic batch, whatever is wrong with the others."""
+        responses = {}
+        by_options = defaultdict[Options, dict[int, Frame]](dict)
         for at, request in enumerate(requests):
             try:
                 header, image = _read(request)
@@ -60,28 +62,24 @@ class Backend:
                     responses[at] = self._response(self._describe(header), {})
                 else:
                     options = wire.read_options(header.get("options", {}), self._model.options, self._model.spec)
-                    by_options[options][at] = image
+                    by_options[options][at] = Frame(image)
             except Exception as error:
                 responses[at] = _failure(error, triton.TritonError.INVALID_ARG)
-        for options, images in by_options.items():
-            responses.update(zip(images, self._run(list(images.values()), options), strict=True))
+        for options, frames in by_options.items():
+            outcomes = self._model.scheduler.run_each(list(frames.values()), options)
+            responses.update(zip(frames, map(self._answer, outcomes), strict=True))
         return [responses[at] for at in range(len(requests))]
 
     def _describe(self, header: wire.Header) -> wire.Header:
         return {"input_size": self._model.input_size(header["frame_size"])} if "frame_size" in header else self._about
 
-    def _run(self, images: list[Image], options: Options) -> list[Any]:
-        try:
-            results, self._device_failed = self._model.pipeline.run(images, options), False
-            return [self._response({}, wire.write_result(result)) for result in results]
-        except Exception as error:
-            if len(images) > 1:  # find out whose picture it was
-                return [self._run([image], options)[0] for image in images]
-            log.error("A request failed: %s", error, exc_info=not isinstance(error, FoveateError))
-            # The client sends an unavailable request again, and another GPU or server may get it.
-            self._device_failed = isinstance(error, DeviceError)
-            code = triton.TritonError.UNAVAILABLE if self._device_failed else triton.TritonError.INTERNAL
-            return [_failure(error, code)]
+    def _answer(self, outcome: Result | Exception) -> Any:
+        if not isinstance(outcome, Exception):
+            return self._response({}, wire.write_result(outcome))
+        log.error("A request failed: %s", outcome, exc_info=None if isinstance(outcome, FoveateError) else outcome)
+        # The client sends an unavailable request again, and another GPU or server may get it.
+        code = triton.TritonError.UNAVAILABLE if isinstance(outcome, DeviceError) else triton.TritonError.INTERNAL
+        return _failure(outcome, code)
 
     def _response(self, header: wire.Header, tensors: wire.Tensors) -> Any:
         reply = wire.write_header({**header, **self._identity, "checksum": wire.checksum(tensors)})

@@ -8,23 +8,22 @@ import numpy as np
 
 from foveate.arrays import Image, Size
 from foveate.errors import OptionError
-from foveate.model import Model
 from foveate.ops.fitting import PAD_GREY
-from foveate.options import Options, Overrides
+from foveate.options import Options
 from foveate.pipelines import Lap, no_lap
-from foveate.pipelines.crew import Crew, on_threads
 from foveate.pipelines.outputs import Outputs
 from foveate.results import Result
+from foveate.scheduling import Scheduler
+from foveate.scheduling.workers import in_order
 from foveate.sources.images import Pixels, as_bgr
-from foveate.triton.address import Address
-from foveate.triton.client import Client
+from foveate.triton.client import Client, ModelChanged
 
 
-def remote_model(url: str, options: Overrides) -> Model:
-    client = Client(Address.parse(url))
-    in_flight, one_by_one = client.address.in_flight, RemotePipeline(client, 1)
-    defaults, crew = client.defaults.updated(options, client.spec), Crew(in_flight, lambda: one_by_one)
-    return Model(client.spec, RemotePipeline(client, in_flight), client.target, defaults, crew)
+def remote_scheduler(client: Client) -> Scheduler:
+    """Make the scheduler of a model on a server. Each of its workers keeps one request in flight."""
+    in_flight = client.address.in_flight
+    one_by_one = RemotePipeline(client, 1)
+    return Scheduler(RemotePipeline(client, in_flight), in_flight, lambda: one_by_one, fatal=ModelChanged)
 
 
 class RemotePipeline:
@@ -34,7 +33,8 @@ class RemotePipeline:
     pins_frames = False
 
     def __init__(self, client: Client, batch_size: int) -> None:
-        self.batch_size, self._client = batch_size, client
+        self.batch_size = batch_size
+        self._client = client
         self._input_size = lru_cache(256)(client.input_size)
 
     def input_size(self, frame_size: Size) -> Size:
@@ -50,9 +50,10 @@ class RemotePipeline:
         return as_bgr(frame)
 
     def run(self, frames: Sequence[Pixels], options: Options, lap: Lap = no_lap) -> list[Result]:
-        predict, images = partial(self._client.predict, options=options), [self.stage(frame) for frame in frames]
+        predict = partial(self._client.predict, options=options)
+        images = [self.stage(frame) for frame in frames]
         together = min(len(images), self.batch_size) > 1
-        results = list(on_threads(self.batch_size, predict, images) if together else map(predict, images))
+        results = list(in_order(self.batch_size, predict, images) if together else map(predict, images))
         lap("round trip")
         return results
 

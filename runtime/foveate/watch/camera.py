@@ -9,17 +9,17 @@ import uuid
 from collections import deque
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from foveate.arrays import Image
-from foveate.errors import FoveateError
-from foveate.options import thresholds
-from foveate.pipelines import size_of
+from foveate.errors import DeviceError, FoveateError, InputError
+from foveate.options import Options
 from foveate.results import Detections, Result
 from foveate.sinks.records import Record, frame_record
 from foveate.sources.feed import Feed, Shot
-from foveate.sources.frame import Frame
-from foveate.tracking import ChangeTest, Counter, ignoring
+from foveate.sources.frame import Frame, decoded, with_aspect
+from foveate.streams import Stream
+from foveate.tracking import ChangeTest, Counter
 from foveate.tracking.places import as_regions
 from foveate.watch.clock import is_plausible
 from foveate.watch.config import CameraConfig
@@ -58,6 +58,7 @@ class Camera:
         self._finished = deque[float]()  # when each recent result was
         self._delay: float | None = None
         self._processed = self._reused = self._failed = 0
+        self._in_work: Shot | None = None
         self._looked_at = -math.inf
         self._shown: View | None = None
         self.configure(config, served, outputs)
@@ -69,54 +70,58 @@ class Camera:
             self._served = served
             self._outputs = outputs
             self._due = -math.inf
-            self._ignored = as_regions(config.ignore)
-            self._change = ChangeTest(config.refresh, self._ignored) if config.skip_still else None
-            self._last_result: Result | None = None
+            model = served.model
             now = round(time.time(), 3)
-            if events := self._counting.configure(config, served.model.options, now):
+            events = self._counting.configure(config, model.options, now)
+            ignored = as_regions(config.ignore)
+            tracker = self._counting.tracker if config.tracks else None
+            change = ChangeTest(config.refresh, ignored) if config.skip_still else None
+            self._stream = Stream(model.spec, model.options, tracker, change, ignored)
+            if events:
                 self._save([self._stamped(event, now) for event in events])
 
+    @property
+    def options(self) -> Options:
+        """The options that its frames are run with."""
+        return self._stream.options
+
     def is_ready(self) -> bool:
+        """Tell whether it has a frame that is due to be run."""
         if not (shot := self.feed.waiting()):
             return False
         return shot.moment >= self._due if self.feed.is_live else not self._outputs.are_crowded()
 
-    def take(self) -> Shot | None:
-        shot = self.feed.take()
-        if shot and self._counting.has_seen(shot):
-            self.feed.counts.dropped += 1
+    def next_frame(self) -> Frame | None:
+        """Give the newest frame to a worker, which then calls `finish`. Give None if there is nothing to run."""
+        if not (shot := self._take()):
             return None
-        if shot and self.config.fps:
-            # Half an interval's credit, or jitter would hold a camera well below a cap that equals its own rate.
-            self._due = max(self._due, shot.moment - 0.5 / self.config.fps) + 1 / self.config.fps
-        return shot
+        if (result := self._stream.reusable(shot.frame, self._counting.time_of(shot))) is not None:
+            self.accept(shot, result, reused=True)
+            return None
+        self._in_work = shot
+        return shot.frame
 
-    def reusable(self, shot: Shot, frame: Frame) -> Result | None:
-        """Give the last result, if the scene has not changed since. Saying a doubtful thing twice doesn't prove it."""
-        if self._change is None or self._change.changed(frame.image, shot.moment) or self._counting.is_in_doubt:
-            self._last_result = None
-        return self._last_result
+    def finish(self, frame: Frame, outcome: Result | Exception) -> None:
+        """Take the model's result for the frame that `next_frame` gave. Raise an error that is not that frame's own."""
+        shot, self._in_work = self._in_work, None
+        assert shot
+        if not isinstance(outcome, Exception):
+            self.accept(shot, outcome)
+        elif isinstance(outcome, FoveateError) and not isinstance(outcome, DeviceError):
+            self._failed += 1
+            if self._failed.bit_count() == 1:  # ever more rarely
+                log.error("%s: the model has failed on %d frames. %s", self.name, self._failed, outcome)
+        else:
+            raise outcome
 
-    def accept(self, shot: Shot, frame: Frame, result: Result, reused: bool = False) -> None:
+    def accept(self, shot: Shot, result: Result, reused: bool = False) -> None:
         """Track and count a frame's result, and pass it on."""
-        size = size_of(frame.image)
         with self._turn:
-            self._time = frame.time
-            self._last_result = result
-            events: list[Record] = []
-            if isinstance(result, Detections):
-                found = ignoring(result, self._ignored, size)
-                if self.config.tracks:
-                    result, events = self._counting.update(found, size, shot, frame)
-                else:
-                    result = self._strong(found)
-            self._publish(shot, frame, result, events, reused)
+            self._time = shot.frame.time
+            result = self._stream.finish(shot.frame, result, self._counting.time_of(shot))
+            events = self._counting.update(cast(Detections, result), shot) if self.config.tracks else []
+            self._publish(shot, result, events, reused)
             self._measure(shot, reused)
-
-    def fail(self, error: FoveateError) -> None:
-        self._failed += 1
-        if self._failed.bit_count() == 1:  # ever more rarely
-            log.error("%s: the model has failed on %d frames. %s", self.name, self._failed, error)
 
     def end_recording(self) -> None:
         """Let all that is in a zone leave it, since its file has no more frames."""
@@ -173,14 +178,24 @@ class Camera:
                 **asdict(self.feed.counts),
             )
 
-    def _strong(self, found: Detections) -> Detections:
-        """Drop the weak detections, which are only there for another camera's tracker."""
-        wanted = self._served.model.options
-        if wanted == self._served.options:
-            return found
-        return found[found.scores > thresholds(wanted, len(found.names))[found.class_ids]]
+    def _take(self) -> Shot | None:
+        """Take the feed's waiting shot and convert its pixels. Give None for one that is repeated or damaged."""
+        if not (shot := self.feed.take()):
+            return None
+        if self._counting.has_seen(shot):
+            self.feed.counts.dropped += 1
+            return None
+        if self.config.fps:
+            # Half an interval's credit, or jitter would hold a camera well below a cap that equals its own rate.
+            self._due = max(self._due, shot.moment - 0.5 / self.config.fps) + 1 / self.config.fps
+        frame = decoded(shot.frame)
+        if isinstance(frame, InputError):
+            self.feed.counts.damaged += 1
+            return None
+        return shot._replace(frame=with_aspect(frame, self.config.aspect))
 
-    def _publish(self, shot: Shot, frame: Frame, result: Result, events: list[Record], reused: bool) -> None:
+    def _publish(self, shot: Shot, result: Result, events: list[Record], reused: bool) -> None:
+        frame = shot.frame
         outputs = self._outputs
         if outputs.want_frames:
             record = frame_record(frame, result) | {"camera": self.name, "model": self._served.hash}
@@ -204,13 +219,13 @@ class Camera:
             return False
         age = time.monotonic() - self._saved_at
         return age > _SAVE_EVERY_AT_REST or (
-            age > _SAVE_EVERY and not (self._was_at_rest and self._counting.is_at_rest)
+            age > _SAVE_EVERY and not (self._was_at_rest and self._counting.tracker.is_at_rest)
         )
 
     def _save(self, events: list[Record]) -> None:
         """Pass on events together with the state that counts them."""
         self._saved_at = time.monotonic()
-        self._was_at_rest = self._counting.is_at_rest
+        self._was_at_rest = self._counting.tracker.is_at_rest
         self._outputs.count(self.name, events, self._counting.save())
 
     def _stamped(self, event: dict[str, Any], seconds: float) -> Record:

@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from foveate.arrays import Size
 from foveate.options import Options
 from foveate.results import Detections
 from foveate.sinks.records import Record
 from foveate.sources.feed import Position, Shot
-from foveate.sources.frame import Frame
 from foveate.tracking import Counter, Event, Tracker
 from foveate.tracking.counter import CounterState
 from foveate.tracking.tracker import TrackerState
@@ -60,7 +58,7 @@ _MEMORY = TypeAdapter(Memory)
 
 
 class Counting:
-    """Takes one camera's detections to tracks, events and totals. Call `configure` first."""
+    """Takes one camera's tracks to events and totals, and saves them with its tracker. Call `configure` first."""
 
     def __init__(self, name: str, saved: dict[str, Any], recording_path: str | None) -> None:
         """`saved` is from `save`, or holds at least `since`. A camera that is live has no `recording_path`."""
@@ -68,8 +66,8 @@ class Counting:
         self.totals = _TOTALS.validate_python(saved)
         self.counter = Counter()
         self._name = name
-        self._tracker = Tracker()
-        self._last_id = self._tracker.last_id = memory.last_id
+        self.tracker = Tracker()
+        self._last_id = self.tracker.last_id = memory.last_id
         self._recordings = memory.recordings
         self._recording: Recording | None = None
         self._moment: Moment | None = None
@@ -78,28 +76,20 @@ class Counting:
         self._left: list[Event] = []  # not yet reported
         if recording_path:
             self._recording = recognise(recording_path, memory.recordings, memory.last_id)
-            self._tracker.last_id = self._recording.last_id
+            self.tracker.last_id = self._recording.last_id
             if memory.scene:  # a recording has nothing to do with what a live camera of that name last saw
                 self._left = Counter().resume(memory.scene.counter, kept=())
         elif memory.scene:
             self._moment = memory.scene.moment
-            self._tracker.resume(memory.scene.tracker)
+            self.tracker.resume(memory.scene.tracker)
             self.counter.state = memory.scene.counter
-
-    @property
-    def is_at_rest(self) -> bool:
-        return self._tracker.is_at_rest
-
-    @property
-    def is_in_doubt(self) -> bool:
-        return self._tracker.is_in_doubt
 
     def configure(self, config: CameraConfig, options: Options, now: float) -> list[Record]:
         """Carry on under these settings. Return the events of the places that have changed or gone."""
         tracker = Tracker.for_options(options)
-        tracker.last_id = self._tracker.last_id
-        tracker.resume(self._tracker.state())
-        self._tracker = tracker
+        tracker.last_id = self.tracker.last_id
+        tracker.resume(self.tracker.state())
+        self.tracker = tracker
 
         counter = config.counter()
         kept = self.totals.unchanged(counter)
@@ -126,16 +116,20 @@ class Counting:
         last = self._moment.position if self._moment and self._offset is None else None
         return bool(last and shot.position and shot.position.repeats(last))
 
-    def update(self, found: Detections, size: Size, shot: Shot, frame: Frame) -> tuple[Detections, list[Record]]:
-        """Track a frame's detections, and count what they did."""
+    def time_of(self, shot: Shot) -> float:
+        """Return a shot's time on the tracker's and the counter's clock."""
         if self._offset is None:
-            self._offset = 0.0 if self._recording else self._scene_time(frame.time, shot.position) - shot.moment
-        time = shot.moment + self._offset
+            self._offset = 0.0 if self._recording else self._scene_time(shot.frame.time, shot.position) - shot.moment
+        return shot.moment + self._offset
+
+    def update(self, tracked: Detections, shot: Shot) -> list[Record]:
+        """Count what a frame's tracked objects did."""
+        frame = shot.frame
+        time = self.time_of(shot)
         self._moment = Moment(time, frame.time, shot.position)
         self._frame_index = frame.index
-        tracked = self._tracker.update(found, time, size)
-        events = self.counter.update(tracked, size, time) if self.counter.places else []
-        return tracked, self._count(events, frame.index)
+        events = self.counter.update(tracked, frame.size, time) if self.counter.places else []
+        return self._count(events, frame.index)
 
     def end_recording(self) -> list[Record]:
         """Let everything leave."""
@@ -155,10 +149,10 @@ class Counting:
 
     def save(self, is_final: bool = False) -> dict[str, Any]:
         """Copy all that it knows, as plain data. `is_final` says that no frame will follow."""
-        last_id = max(self._last_id, self._tracker.last_id + (0 if is_final else _SPARE_IDS))
+        last_id = max(self._last_id, self.tracker.last_id + (0 if is_final else _SPARE_IDS))
         memory = Memory(last_id, recordings=self._recordings)
         if self._recording is None and self._moment:
-            memory.scene = Scene(self._moment, self._tracker.state(), self.counter.state)
+            memory.scene = Scene(self._moment, self.tracker.state(), self.counter.state)
         saved: dict[str, Any] = _TOTALS.dump_python(self.totals) | _MEMORY.dump_python(memory, mode="json")
         return saved
 

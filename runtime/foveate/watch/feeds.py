@@ -10,8 +10,8 @@ from foveate.watch.config import CameraConfig
 def open_feed(name: str, config: CameraConfig, gpu: int | None) -> Feed:
     """Make the feed, not yet started. `gpu` is the one that the model runs on."""
     if config.source.kind == "file":
-        return RecordedFeed(config.source.target, config.aspect)
-    return LiveFeed(config.source, name, _connection(config), gpu if config.nvdec else None, config.aspect)
+        return RecordedFeed(config.source.target)
+    return LiveFeed(config.source, name, _connection(config), gpu if config.nvdec else None)
 
 
 def feed_settings(config: CameraConfig) -> object:

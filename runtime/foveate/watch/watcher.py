@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 from foveate.errors import OptionError
 from foveate.watch.camera import Camera
 from foveate.watch.config import CameraConfig, Config
+from foveate.watch.dispatcher import Dispatcher
 from foveate.watch.feeds import feed_settings, open_feed
 from foveate.watch.models import Served, serve
 from foveate.watch.outputs import Outputs
 from foveate.watch.process import release_memory
 from foveate.watch.status import Status
 from foveate.watch.store import Store
-from foveate.watch.workers import Workers
 
 _STOP_WITHIN = 3.0  # seconds
 _TICK = 0.05
@@ -46,16 +46,19 @@ class Setup(NamedTuple):
 
 
 class Watcher:
-    """Each item put in `reloads` has it call `read_config` again. `stop` is safe in a signal handler."""
+    """Runs one config's cameras. Each item in `reloads` makes it read the config again. `stop` is signal-safe."""
 
     def __init__(self, read_config: Callable[[], Config], reloads: SimpleQueue[None]) -> None:
         self.cameras: dict[str, Camera] = {}
-        self._read_config, self._reloads, self._news = read_config, reloads, threading.Condition()
+        self._read_config = read_config
+        self._reloads = reloads
         self.was_stopped = False
         self._store: Store | None = None
         self._next: Future[Setup] | None = None
         self._retired: dict[str, dict[str, Any]] = {}  # the state of cameras that a reload took away
         self._setup = self._prepare(None)
+        self._had_store = self._store is not None
+        self._dispatcher = self._new_dispatcher()
 
     @property
     def config(self) -> Config:
@@ -65,26 +68,26 @@ class Watcher:
         self.was_stopped = True
 
     def status(self) -> Status:
-        """Safe from any thread."""
+        """Describe the cameras and the outputs. Any thread may call it."""
         _, served, outputs = self._setup
         cameras = {name: camera.status() for name, camera in self.cameras.items()}
         return Status(round(time.time(), 3), served.hash, str(served.model.target), cameras, outputs.status())
 
     def run(self, duration: float | None = None) -> None:
-        """Until it is stopped, the time is up or every file has ended. It raises what only a restart can mend."""
+        """Watch until stopped, the time is up or every file has ended. Raise any fault that needs a restart."""
         self._setup.outputs.start(self._store)
         self._start()
         try:
             self._look_after(time.monotonic() + (duration or math.inf))
         finally:
             self._shut_down()
-        if self._workers.failure:
-            raise self._workers.failure
+        if self._dispatcher.failure:
+            raise self._dispatcher.failure
 
     def _look_after(self, end: float) -> None:
         chores_due = release_due = 0.0
         logged = time.monotonic()
-        while (now := time.monotonic()) < end and not (self.was_stopped or self._workers.failure):
+        while (now := time.monotonic()) < end and not (self.was_stopped or self._dispatcher.failure):
             if now >= chores_due:
                 chores_due = now + _CHORES_EVERY
                 self._reset_totals_if_due()
@@ -101,17 +104,17 @@ class Watcher:
                 raise BrokenPipeError(errno.EPIPE, "Nothing reads standard output.")
             self._advance_reload()
             time.sleep(_TICK)
-            self._workers.tick(_TICK)  # and not the time that passed: a process that was suspended has not stalled
+            self._dispatcher.tick()
 
     def _is_waited_for(self) -> bool:
         """Whether someone is likely to be looking at the log: nothing else is written, or it will end by itself."""
         return self._setup.outputs.are_none or not any(camera.feed.is_live for camera in self.cameras.values())
 
     def _follow_cameras(self) -> bool:
-        """Whether all are files that have ended, and what they gave is written."""
+        """Notice cameras that came, went or ended. Return whether all are files that are done and written."""
         ended = 0
         for camera in self.cameras.values():
-            if self._workers.is_done_with(camera):
+            if self._dispatcher.is_done_with(camera):
                 camera.end_recording()
                 ended += 1
             camera.notice_state()
@@ -129,7 +132,7 @@ class Watcher:
         return setup
 
     def _advance_reload(self) -> None:
-        """The new setup is made on a thread of its own, while the old one carries on."""
+        """Take a reload one step on. The new setup is made on a thread of its own, while the old one carries on."""
         if self._next is None:
             if [self._reloads.get() for _ in range(self._reloads.qsize())]:  # one serves for all that are waiting
                 self._next = Future()
@@ -138,8 +141,8 @@ class Watcher:
             self._next = None
             log.error("Not reloaded, so all carries on as it was. %s", error)
         elif self._next.done():
-            self._workers.stop()
-            if self._workers.are_gone:
+            self._dispatcher.stop()
+            if self._dispatcher.is_idle:
                 self._swap(self._next.result())
                 self._next = None
 
@@ -152,6 +155,8 @@ class Watcher:
     def _swap(self, new: Setup) -> None:
         old = self._setup
         self._setup = new
+        if new.served.model is not old.served.model:
+            old.served.model.scheduler.close()
         # A store that this reload has opened may know a camera from an earlier run. That one starts again from there.
         remembered = set(self._store.totals) if self._store and not self._had_store else set()
         kept = {
@@ -174,9 +179,13 @@ class Watcher:
         self._had_store = self._store is not None
         self.cameras = {name: self.cameras.get(name) or self._new_camera(name) for name in config.cameras}
         self._reset_totals_if_due()  # before anything is added to yesterday's
-        self._workers = Workers(served, self.cameras.values(), self._news, config.stall_after)
+        self._dispatcher = self._new_dispatcher()
+        self._dispatcher.tick()
         count = len(self.cameras)
         log.info("Watching %d source%s with %s (%s).", count, "s" * (count > 1), served.name, served.hash)
+
+    def _new_dispatcher(self) -> Dispatcher:
+        return Dispatcher(self._setup.served.model.scheduler, self.cameras.values(), self.config.stall_after)
 
     def _new_camera(self, name: str) -> Camera:
         _, served, outputs = self._setup
@@ -185,18 +194,15 @@ class Watcher:
         stored = self._store.totals.get(name) if self._store else None
         saved = self._retired.pop(name, None) or stored or {"since": round(time.time(), 3)}
         camera = Camera(name, config, feed, saved, served, outputs)
-        feed.start(self._wake_a_worker)
+        feed.start(lambda: self._dispatcher.offer(camera))
         return camera
-
-    def _wake_a_worker(self) -> None:
-        with self._news:
-            self._news.notify()
 
     def _shut_down(self) -> None:
         began = time.monotonic()
-        self._workers.stop()
-        while not self._workers.are_gone and time.monotonic() < began + _LAST_FRAMES:
+        self._dispatcher.stop()
+        while not self._dispatcher.is_idle and time.monotonic() < began + _LAST_FRAMES:
             time.sleep(_TICK / 5)
+        self._setup.served.model.scheduler.close()
         for camera in self.cameras.values():
             camera.stop()
         if self._setup.outputs.close(began + _STOP_WITHIN, self.status) and self._store:

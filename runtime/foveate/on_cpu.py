@@ -11,21 +11,22 @@ from foveate.cache import Entry, code_hash
 from foveate.errors import OptionError
 from foveate.graph.cached import PLANS
 from foveate.graph.plan import TRUNK, Plan
-from foveate.pipelines.crew import Crew
 from foveate.pipelines.host import HostPipeline
 from foveate.pipelines.trial import USUAL, faster_backend
+from foveate.scheduling import Scheduler
 
-_LARGEST_CREW = 16  # one thread decodes for all of them, and each holds a frame
 _MOST_THREADS_FOR_WINOGRAD = 2  # its transforms run on one
 
 
-def open_on_cpu(plan: Plan, asked: CpuTarget, size: Size, tune: bool) -> tuple[HostPipeline, CpuTarget, Crew | None]:
-    """The target comes back with nothing left at "auto"."""
-    target, crew, opened = _settled(plan, asked, size), None, _open_tuned if tune else HostPipeline
-    if target.threads > 1 and plan.batch in (None, 1):
-        workers = replace(target, threads=1, callers=min(target.threads, _LARGEST_CREW))
-        crew = Crew(workers.callers, lambda: opened(plan, workers, size))
-    return opened(plan, target, size), target, crew
+def open_on_cpu(plan: Plan, asked: CpuTarget, size: Size, tune: bool) -> tuple[Scheduler, CpuTarget]:
+    """Open a plan, and return its scheduler and its target, in which nothing is left at "auto"."""
+    target = _settled(plan, asked, size)
+    open_pipeline = _open_tuned if tune else HostPipeline
+    pipeline = open_pipeline(plan, target, size)
+    if target.threads == 1 or plan.batch not in (None, 1):
+        return Scheduler(pipeline, cores=target.threads), target
+    single = replace(target, threads=1, callers=Scheduler.cpu_capacity(target.threads))
+    return Scheduler(pipeline, single.callers, lambda: open_pipeline(plan, single, size), target.threads), target
 
 
 def _settled(plan: Plan, asked: CpuTarget, size: Size) -> CpuTarget:
