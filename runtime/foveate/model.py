@@ -142,8 +142,9 @@ class Model:
 
         Each box is grown on each side by `margin` of its size.
         """
-        if self.spec.task != "classify":
-            raise OptionError(f"Classifying crops needs a classifier, and this is a {self.spec.task} model.")
+        task = task_of(self.spec)
+        if task.result is not Classification:
+            raise OptionError(f"Classifying crops needs a classifier, and this model is a {task.noun}.")
         top = positive_int("top", top)
         picture = read_image(image, found.bit_depth or self.bit_depth)
         step = self.pipeline.batch_size

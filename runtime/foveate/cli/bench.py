@@ -31,7 +31,8 @@ def bench(model: str, source: str | None, runs: int, **settings: Any) -> None:
 
     Time depends on what is in the picture, so give your own SOURCE. Without one, it runs on generated 1080p frames.
     """
-    loaded, wanted = load(model, **settings), min(runs, _MOST_FRAMES_HELD)
+    loaded = load(model, **settings)
+    wanted = min(runs, _MOST_FRAMES_HELD)
     frames = first_frames(source, wanted, loaded.bit_depth) if source else clip(1, wanted, (1080, 1920))
     images = [frame.image for frame in frames]
     size = images[0].shape[0], images[0].shape[1]
@@ -40,7 +41,7 @@ def bench(model: str, source: str | None, runs: int, **settings: Any) -> None:
     objects = sum(_time_frame(loaded, image, stages) for image in islice(cycle(images), runs))
 
     which = f"{runs} frames (the first {size_text(size)}, seen at {size_text(loaded.input_size(size))})"
-    click.echo(which if loaded.spec.task == "classify" else f"{which}, {objects / runs:.1f} objects in each")
+    click.echo(f"{which}, {objects / runs:.1f} objects in each" if loaded.spec.finds_objects else which)
     click.echo(table(("ms", "mean", "p50", "p99", "max"), (_row(stage, times) for stage, times in stages.items())))
     click.echo(f"{1 / np.mean(stages['total']):.1f} frames a second")
 

@@ -14,6 +14,7 @@ from foveate.errors import OptionError
 from foveate.loading import load
 from foveate.ops.outlines import Strategy
 from foveate.pipelines.true_shape import in_true_shape
+from foveate.results import Classification
 from foveate.sinks import Sink
 from foveate.sinks.annotated import Annotated
 from foveate.sinks.crops import Crops
@@ -119,9 +120,10 @@ def predict(
 
 
 def _second_stage(path: str, margin: float | None, settings: dict[str, Any]) -> Step:
-    """It takes `resize` out of the detector's settings."""
+    """Load the classifier, and return the step that runs it on crops. `resize` is taken out of `settings` for it."""
     classifier = load(path, resize=settings.pop("resize"), device=settings["device"], threads=settings["threads"])
-    if classifier.spec.task != "classify":
-        raise OptionError(f"--classify needs a classifier, and {path} is a {classifier.spec.task} model.")
+    task = task_of(classifier.spec)
+    if task.result is not Classification:
+        raise OptionError(f"--classify needs a classifier, and {path} is a {task.noun}.")
     of_crops = classifier.classify if margin is None else partial(classifier.classify, margin=margin)
     return lambda frame, found: found.replace(top=of_crops(*in_true_shape(frame, found)).top)

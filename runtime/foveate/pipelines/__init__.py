@@ -1,24 +1,19 @@
 """From pictures to finished results. A pipeline is all that `Model` sees of the machinery."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
 
 from foveate.arrays import Image, Size
-from foveate.heads import Heads
+from foveate.heads import Outputs
 from foveate.options import Options
-from foveate.pipelines.outputs import Outputs
 from foveate.results import Result
 from foveate.sources.images import Pixels
-
-Lap: TypeAlias = Callable[[str], None]  # told the name of each stage as it ends
-
-
-def no_lap(stage: str) -> None:
-    """Nobody is timing."""
+from foveate.tasks.task import Lap as Lap
+from foveate.tasks.task import no_lap as no_lap
 
 
 class Pipeline(Protocol):
-    """Every method is safe from many threads."""
+    """Turns frames into results, on the host, on a GPU or on a server. Every method is safe from many threads."""
 
     @property
     def batch_size(self) -> int:
@@ -33,24 +28,25 @@ class Pipeline(Protocol):
         """Whether it is worth copying a frame into `new_frame`'s memory."""
 
     def input_size(self, frame_size: Size) -> Size:
-        """The size at which the network sees such a frame."""
+        """Return the size at which the network sees a frame of this size."""
 
     def warmup(self, frame_size: Size, batch: int = 1) -> None:
         """Do now whatever would otherwise slow the first such frames."""
 
     def new_frame(self, size: Size) -> Image:
-        """An array to fill, in the memory that `run` reads fastest."""
+        """Make an array to fill, in the memory that `run` reads fastest."""
 
     def stage(self, frame: Pixels) -> Pixels:
-        """The frame as `run` wants it. Doing this ahead, on another thread, overlaps it with earlier frames' runs."""
+        """Put a frame where `run` wants it. Doing this ahead, on another thread, overlaps it with earlier runs."""
 
     def run(self, frames: Sequence[Pixels], options: Options, lap: Lap = no_lap) -> list[Result]:
-        """One result for each frame, in order, for any number of frames of any sizes."""
+        """Return one result for each frame, in order, for any number of frames of any sizes."""
 
     def infer(self, frames: Sequence[Pixels]) -> list[Outputs]:
-        """The network alone, on up to `batch_size` frames that share an input size."""
+        """Run the network alone, on up to `batch_size` frames that share an input size."""
 
-    def heads(self, outputs: Outputs) -> Heads: ...
+    def heads(self, outputs: Outputs) -> Any:
+        """Return what the task reads from one frame's outputs, which is `Heads` if it finds objects."""
 
 
 def size_of(frame: Pixels) -> Size:
@@ -58,7 +54,7 @@ def size_of(frame: Pixels) -> Size:
 
 
 def batches(pipeline: Pipeline, frames: Sequence[Pixels]) -> Iterator[list[int]]:
-    """The frames' positions, in groups that can run at once."""
+    """Yield the frames' positions, in groups that can run at once."""
     by_size: dict[Size, list[int]] = {}
     for index, frame in enumerate(frames):
         by_size.setdefault(pipeline.input_size(size_of(frame)), []).append(index)

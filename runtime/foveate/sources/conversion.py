@@ -43,6 +43,7 @@ class Converter:
             reformatter = self._spare.pop()
         except IndexError:  # all are in use
             reformatter = VideoReformatter()
+        # Scaling in this same step would save 1 to 4 ms a frame, but gives other pixels than the training code's.
         converted = reformatter.reformat(frame, format=layout, threads=1)  # frames run side by side already
         self._spare.append(reformatter)
         return np.asarray(converted.to_ndarray(), np.uint8)

@@ -99,7 +99,7 @@ class _Piece:
             if (tick := packet.dts if packet.pts is None else packet.pts) is not None:
                 self._seconds = max(self._seconds, float((tick + (packet.duration or 0)) * packet.time_base))
             if packet.stream is not self._stream:
-                if packet.stream.type == "video" and packet.pos is not None:
+                if packet.stream and packet.stream.type == "video" and packet.pos is not None:
                     self._other_video_at = min(self._other_video_at, packet.pos)
                 continue
             self._note_place(packet)
@@ -171,9 +171,10 @@ class _Clock:
         expected = 0.0 if self._last is None else self._last + float(1 / piece.rate)
         last = self._last or 0.0
         jitter = 1e-6 if frame.key_frame and piece.has_ordered_times else _JITTER  # a piece starts with a key frame
-        if frame.pts is not None and frame.time - self._origin < last - jitter:
-            self._origin = frame.time - expected
-        self._last = expected if frame.pts is None else max(frame.time - self._origin, last)
+        stamp = frame.time
+        if stamp is not None and stamp - self._origin < last - jitter:
+            self._origin = stamp - expected
+        self._last = expected if stamp is None else max(stamp - self._origin, last)
         return self._last
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from foveate.arrays import Image, Size
 from foveate.errors import OptionError
+from foveate.heads import Outputs
 from foveate.ops.fitting import PAD_GREY
 from foveate.options import Options
 from foveate.pipelines import Lap, no_lap
-from foveate.pipelines.outputs import Outputs
 from foveate.results import Result
 from foveate.scheduling import Scheduler
 from foveate.scheduling.workers import in_order

@@ -20,6 +20,7 @@ from foveate.sources.feed import Feed, Shot
 from foveate.sources.frame import Frame, decoded, with_aspect
 from foveate.streams import Stream
 from foveate.tracking import ChangeTest, Counter
+from foveate.tracking.events import captions
 from foveate.tracking.places import as_regions
 from foveate.watch.clock import is_plausible
 from foveate.watch.config import CameraConfig
@@ -28,7 +29,6 @@ from foveate.watch.models import Served
 from foveate.watch.outputs import Outputs
 from foveate.watch.outputs.pictures import View
 from foveate.watch.status import CameraStatus
-from foveate.watch.totals import captions
 
 _RATE_WINDOW = 10.0  # seconds over which the frame rate is stated
 _WATCHED_FOR = 5.0  # seconds after someone last asked for a picture
@@ -245,6 +245,4 @@ class Camera:
 
 
 def _annotated(image: Image, result: Result, counter: Counter, texts: dict[str, str]) -> Image:
-    picture = result.plot(image)
-    counter.draw(picture, texts)
-    return picture
+    return result.plot(counter.draw(image.copy(), texts))  # places first, or their lines would strike through captions

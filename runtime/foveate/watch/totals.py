@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 
 from foveate.tracking import Counter, Event, Zone
 from foveate.tracking.events import Ways, add_to_totals, copy_totals, zero_totals
-from foveate.tracking.events import captions as captions
 from foveate.tracking.places import Place
 from foveate.watch.clock import is_plausible
 
