@@ -10,7 +10,8 @@ from foveate.arrays import Image
 from foveate.pipelines import Pipeline, size_of
 from foveate.spec import ModelSpec
 
-# These catch a broken engine; they don't measure accuracy. docs/gpu.md says how they were set.
+# These catch a broken engine; they don't measure accuracy. docs/performance.md has the differences that
+# rounding causes.
 _FLOAT_LIMITS = {
     "score": 0.25,
     "score ratio": 3,

@@ -40,8 +40,8 @@ def survey(onnx_bytes: bytes, cut: bool = True) -> tuple[Network, Plan, dict[str
     if not (cut and task.roles):
         return network, plan, tensors
     # Where the size is free, try an oblong one: a tail that was frozen at the traced size then shows.
-    height, width = (math.ceil(side / spec.stride) * spec.stride for side in spec.imgsz)
-    shape = batch or 1, planes, *(fixed_size or (height, width + spec.stride))
+    height, width = fixed_size or (math.ceil(side / spec.stride) * spec.stride for side in spec.imgsz)
+    shape = batch or 1, planes, height, width if fixed_size else width + spec.stride
     try:
         head, maps = find_heads(network, spec, tensors[PREDICTIONS], shape)
     except Unrecognised as reason:

@@ -56,7 +56,8 @@ class RawHeads:
     def scores(self, conf: float) -> tuple[Ints, Floats]:
         floor = logit_floor(conf)
         objectness = self._layout.objectness
-        cells, logits = [], []
+        cells = []
+        logits = []
         for level in self._levels:
             gates = level.logits[..., :1] if objectness else level.logits  # a score can't exceed its objectness
             passed = np.zeros(gates.shape[:3], bool)
