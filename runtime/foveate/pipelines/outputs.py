@@ -1,5 +1,0 @@
-"""One picture's network outputs on the host."""
-
-from foveate.heads import Outputs
-
-__all__ = ["Outputs"]
