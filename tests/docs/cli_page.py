@@ -17,20 +17,21 @@ _HEAD = f"""\
 <!-- Generated from the commands' own help. To update it: {REGENERATE} -->
 # Command line
 
-`foveate COMMAND --help` prints the same. Sizes are `WIDTHxHEIGHT`. Logs and progress go to standard error.
+This page lists every command and option, as `foveate COMMAND --help` does. Sizes are `WIDTHxHEIGHT`.
+Logs and progress go to standard error.
 
 | Exit status | Means |
 |---|---|
 | 0 | Success |
-| 1 | Something failed. [Troubleshooting](troubleshooting.md) goes by the message |
-| 2 | Wrong usage |
-| 3 | An accuracy check says worse |
+| 1 | Something failed. Look the message up in [Troubleshooting](troubleshooting.md) |
+| 2 | The command was used wrongly |
+| 3 | `val --baseline`, `compare` or `quantize` found too large a loss |
 
 | Variable | Sets |
 |---|---|
 | `FOVEATE_CACHE` | The folder of [the cache](usage.md#the-cache) |
-| `FOVEATE_DEVICE` | The device, wherever that is `auto` |
-| `FOVEATE_CPU_BACKEND` | The [CPU's backend](cpu.md), wherever that is `auto` |
+| `FOVEATE_DEVICE` | The device to use in place of `auto` |
+| `FOVEATE_CPU_BACKEND` | The [CPU's backend](cpu.md) to use in place of `auto` |
 | `FOVEATE_TOKEN` | The [token](serving.md#access) of `serve` and `watch --port` |
 """
 

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
+import av
 import click
 import pytest
 import yaml
@@ -188,6 +189,20 @@ def test_the_readme_s_config_counts_crossings(here, run):
     output = run(*shlex.split(command)[1:]).output
     assert re.search(r"street: ended, 20 frames; middle: [1-9]\d* forward, 0 backward\.", output)
     assert '"event":"cross"' in Path("events.jsonl").read_text().replace(" ", "")
+
+
+def test_the_ported_script_counts_and_saves_every_second_frame(here):
+    [code] = [block.code for block in blocks_of("docs/migrating.md") if "Counter(" in block.code]
+    variables = {}
+    exec(code, variables)
+
+    totals = variables["counter"].totals["gate"]  # everything in the clip slides to the right
+    assert sum(totals["forward"].values()) > 0
+    assert sum(totals["backward"].values()) == 0
+    assert {int(path.stem) for path in Path("found").glob("*.txt") if path.read_text()} == set(range(0, 20, 2))
+    with av.open("traffic.mp4") as source, av.open("counted.mp4") as saved:
+        times = [frame.time for frame in source.decode(video=0)]
+        assert [frame.time for frame in saved.decode(video=0)] == pytest.approx(times[::2], abs=0.001)
 
 
 def test_data_blocks_parse_and_no_block_hides_under_another_language():
