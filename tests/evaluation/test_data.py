@@ -10,7 +10,7 @@ from pycocotools import mask as coco_mask
 
 import foveate
 from foveate import DataError
-from foveate.datasets import open_data
+from foveate.datasets import open_class_folders, open_data
 from foveate.datasets.classes import match_classes
 from foveate.demo.bundled import bundled_model
 
@@ -329,7 +329,7 @@ def test_the_same_name_in_two_folders_stays_apart(bundled, own, tmp_path):
 
 def test_imagenets_folders_go_by_its_own_list(assets):
     names = tuple(f"class {number}" for number in range(1000))
-    data = open_data(assets / "data/imagenet", foveate.ModelSpec("classify", names, (224, 224), "logits"))
+    data = open_class_folders(assets / "data/imagenet", foveate.ModelSpec("classify", names, (224, 224), "logits"))
     assert data.names[match_classes(names, data, by_id=False).of_model[1]] == "n01443537"
     with pytest.raises(DataError, match="the model has 1000"):
         match_classes(names, data, by_id=True)

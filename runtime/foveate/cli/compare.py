@@ -12,8 +12,17 @@ from foveate.engines import is_engine_file
 from foveate.errors import AccuracyError
 from foveate.evaluation import comparing
 from foveate.loading import load
+from foveate.model import Model
 
 _FOR_B = ("device", "precision", "backend", "imgsz")
+# The lines that show the figures: one of the first two, and each of the others whose key is among them.
+_TOP_1 = "same top-1", "{same_top1:.1%}; clearly different for {only_a} pictures"
+_OBJECTS = "objects", "{matched} matched, {only_a} only in A, {only_b} only in B"
+_LINES = {
+    "score_gap": ("scores", "{score_gap:.4f} apart, at most {largest_score_gap:.4f}; B's bias {score_bias:+.4f}"),
+    "box_iou": ("box IoU", "{box_iou:.4f}, at least {least_box_iou:.4f}"),
+    "mask_iou": ("mask IoU", "{mask_iou:.4f}, at least {least_mask_iou:.4f}; B's area bias {area_bias:+.2%}"),
+}
 
 
 @click.command(short_help="Compare two models, or one on two devices.")
@@ -36,10 +45,8 @@ def compare(a: str, b: str, images: tuple[str, ...], json_path: str | None, limi
     if json_path:
         check_json(json_path, [a, b, *images, settings["spec"]])
     for_b = {name: value for name in _FOR_B if (value := settings.pop(f"b_{name}"))}
-    model_a, model_b = (
-        load(path, **{**given, "spec": given["spec"] if is_engine_file(path) else None})
-        for path, given in ((a, settings), (b, settings | for_b))
-    )
+    model_a = _load(a, settings)
+    model_b = _load(b, settings | for_b)
     with counting("images") as progress:
         result = comparing.compare(model_a, model_b, images, limit, progress)
 
@@ -57,14 +64,12 @@ def compare(a: str, b: str, images: tuple[str, ...], json_path: str | None, limi
         raise click.ClickException("Inconclusive: neither model found anything. Use images of what they should find.")
 
 
+def _load(path: str, settings: dict[str, Any]) -> Model:
+    """Load one side. --spec describes an engine, so an ONNX file on the other side goes without it."""
+    return load(path, **(settings if is_engine_file(path) else {**settings, "spec": None}))
+
+
 def _fields(figures: dict[str, float]) -> list[tuple[str, str]]:
-    if "same_top1" in figures:
-        fields = [("same top-1", f"{figures['same_top1']:.1%}; clearly different for {figures['only_a']} pictures")]
-    else:
-        fields = [("objects", "{matched} matched, {only_a} only in A, {only_b} only in B".format_map(figures))]
-    lines = {
-        "scores": ("score_gap", "{score_gap:.4f} apart, at most {largest_score_gap:.4f}; B's bias {score_bias:+.4f}"),
-        "box IoU": ("box_iou", "{box_iou:.4f}, at least {least_box_iou:.4f}"),
-        "mask IoU": ("mask_iou", "{mask_iou:.4f}, at least {least_mask_iou:.4f}; B's area bias {area_bias:+.2%}"),
-    }
-    return fields + [(name, text.format_map(figures)) for name, (key, text) in lines.items() if key in figures]
+    """Return a name and a text for each kind of figure that the two models have."""
+    lines = [line for key, line in _LINES.items() if key in figures]
+    return [(name, text.format_map(figures)) for name, text in [_TOP_1 if "same_top1" in figures else _OBJECTS, *lines]]

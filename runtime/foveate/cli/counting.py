@@ -13,14 +13,14 @@ _LOG_EVERY = 10  # seconds
 
 @contextmanager
 def counting(unit: str) -> Iterator[Callable[[int, int | None], None]]:
-    """A function to tell how many are done, and of how many if that is known."""
+    """Yield a function that is told how many are done, and of how many if that is known."""
     last_line = time.monotonic()
 
     def log(done: int, total: int | None) -> None:
         nonlocal last_line
         if time.monotonic() - last_line >= _LOG_EVERY:
             last_line = time.monotonic()
-            click.echo(f"{done}{f' of {total}' if total else ''} {unit} done.", err=True)
+            click.echo(f"{done} of {total} {unit} done." if total else f"{done} {unit} done.", err=True)
 
     def draw(done: int, total: int | None) -> None:
         bar.total = total

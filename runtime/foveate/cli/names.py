@@ -13,6 +13,7 @@ from foveate.errors import InputError
 def names_option(
     required: bool, help: str = "A text file of class names, one on each line, in the model's order."
 ) -> Callable[[Any], Any]:
+    """Return the option. Its command gets the names themselves."""
     kind = click.Path(exists=True, dir_okay=False, path_type=Path)
     return click.option("--names", type=kind, required=required, callback=_read, help=help)
 

@@ -7,8 +7,9 @@ import click
 
 from foveate.cli.counting import counting
 from foveate.cli.shared import bit_depth_option, parse_size
-from foveate.cli.val import data_options
+from foveate.cli.val import keyword_options
 from foveate.errors import OptionError
+from foveate.evaluation.settings import DataKeywords
 from foveate.quantization import search
 
 
@@ -18,7 +19,7 @@ from foveate.quantization import search
 @click.option("--calib", multiple=True, required=True, metavar="IMAGES", help="Images or video of real scenes.")
 @click.option("--data", type=click.Path(path_type=Path), help="Labelled images, as for val, to measure the loss on.")
 @click.option("--max-drop", type=float, default=1, show_default=True, metavar="POINTS", help="What may be lost.")
-@data_options
+@keyword_options(DataKeywords.__annotations__)
 @bit_depth_option
 @click.option("--imgsz", callback=parse_size, metavar="N|WxH", help="The size that it will run at.  [default: its own]")
 @click.option("--threads", type=int, help="CPU threads.  [default: the cores that this process may use]")
@@ -28,7 +29,7 @@ def quantize(model: Path, output: Path | None, **settings: Any) -> None:
     The loss is in mAP or top-1 with --data, and otherwise in agreement with the float model. The most sensitive layers
     stay in float until it is within --max-drop. If it never is, nothing is written, and the exit status is 3.
     """
-    if not settings["data"] and any(settings[name] for name in ("split", "images", "names", "by_id", "skip_bad")):
+    if not settings["data"] and any(settings[name] for name in DataKeywords.__annotations__):
         raise OptionError("--split, --images, --names, --by-id and --skip-bad describe labelled data. Add --data.")
     output = output or Path(f"{model.stem}-int8.onnx")
     with counting("steps") as progress:

@@ -7,12 +7,13 @@ from pathlib import Path
 import click
 
 from foveate.cli.outputs import refuse_json_over
-from foveate.evaluation.result import Figures
+from foveate.evaluation.report import Figures
 from foveate.evaluation.saving import require_json_output
 from foveate.files import save
 
 
 def check_json(path: str, inputs: Iterable[str | None]) -> None:
+    """Refuse, before the work starts, a file that can't be written or that must not be replaced."""
     if path != "-":
         refuse_json_over(path, inputs)
         require_json_output(Path(path))

@@ -1,4 +1,4 @@
-"""Which of a data set's classes each of a model's is."""
+"""Matching a model's classes with a data set's."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -28,23 +28,29 @@ class ClassMap:
     notes: list[str] = field(default_factory=list)
 
     def only(self, model_ids: Collection[int]) -> "ClassMap":
+        """Return a map in which only the labels of these of the model's classes are scored."""
         wanted = np.isin(self.of_data, self.of_model[list(model_ids)])
         return replace(self, of_data=np.where(wanted, self.of_data, UNSCORED), lacking=[])
 
     def scored(self, thresholds: Iterable[tuple[int, float]]) -> dict[int, float]:
-        """The thresholds of some of the model's classes, by the class that each is scored as."""
+        """Return the thresholds of some of the model's classes, by the class that each is scored as."""
         return {int(self.of_model[model_id]): conf for model_id, conf in thresholds}
 
     def as_one(self) -> "ClassMap":
+        """Return a map in which all the classes that are scored are one."""
         return ClassMap(_ONE, np.minimum(self.of_model, 0), np.minimum(self.of_data, 0), notes=self.notes)
 
 
 def one_class(model_names: tuple[str, ...], data: DataSet) -> ClassMap:
+    """Return a map in which every class on both sides is the same one, whatever its name."""
     return ClassMap(_ONE, np.zeros(len(model_names), np.int64), np.zeros(len(data.names or model_names), np.int64))
 
 
 def match_classes(model_names: tuple[str, ...], data: DataSet, by_id: bool) -> ClassMap:
-    """By name, but for case, hyphens and underscores. A class that only the data has is scored, as missed."""
+    """Match the classes by their order, or else by name, ignoring case, hyphens and underscores.
+
+    A class that only the data has is scored, as missed.
+    """
     names = data.names or model_names
     in_order = np.arange(len(names))
     if len(names) != len(model_names):  # a model that was trained on the COCO file itself has its headings too
@@ -61,7 +67,7 @@ def match_classes(model_names: tuple[str, ...], data: DataSet, by_id: bool) -> C
         # Roboflow's COCO files may hold a name twice: those are one class.
         ids = {plain_name(name): class_id for class_id, name in enumerate(names)}
         of_data = np.array([ids[plain_name(name)] for name in names])
-        of_model = np.array([next((ids[key] for key in _keys(name) if key in ids), UNSCORED) for name in model_names])
+        of_model = np.array([_class_id(name, ids) for name in model_names])
     if (of_model == UNSCORED).all():
         if len(data.model_names) == len(model_names) and data.model_names != model_names:
             found = match_classes(data.model_names, data, by_id=False)
@@ -75,7 +81,8 @@ def match_classes(model_names: tuple[str, ...], data: DataSet, by_id: bool) -> C
     notes = []
     spare = [name for name, class_id in zip(model_names, of_model, strict=True) if class_id == UNSCORED]
     if lacking := [names[class_id] for class_id in np.setdiff1d(_used(data, of_data), of_model)]:
-        hinted = [_with_hint(name, spare) for name in lacking[:EXAMPLES]] + lacking[EXAMPLES:]  # a hint is slow
+        # A hint is slow to find, so only the names that will be shown get one.
+        hinted = [_with_hint(name, spare) for name in lacking[:EXAMPLES]] + lacking[EXAMPLES:]
         notes.append(f"Classes that the model lacks count as missed ({len(lacking)}): {some_of(hinted)}.")
     if spare:
         fate = "count as wrong" if data.samples and isinstance(data.samples[0].truth, int) else "are not scored"
@@ -84,16 +91,18 @@ def match_classes(model_names: tuple[str, ...], data: DataSet, by_id: bool) -> C
 
 
 def _used(data: DataSet, of_data: Ints) -> Ints:
+    """Return the scored classes that have labels."""
     truths = (sample.truth for sample in data.samples)
     used = {class_id for truth in truths for class_id in ([truth] if isinstance(truth, int) else truth.class_ids)}
     return of_data[list(used)]
 
 
-def _keys(name: str) -> list[str]:
-    """ImageNet's names come as "tench, Tinca tinca" and "n01440764 tench" too."""
+def _class_id(name: str, ids: dict[str, int]) -> int:
+    """Look up one of the model's names. ImageNet's come as "tench, Tinca tinca" and "n01440764 tench" too."""
     synset = re.fullmatch(r"(n\d{8})\s+(.*)", name)
-    words = synset[2] if synset else name
-    return [plain_name(it) for it in (name, *(synset.groups() if synset else ()), words.partition(",")[0])]
+    forms = [name, *synset.groups()] if synset else [name]
+    first_synonym = forms[-1].partition(",")[0]
+    return next((ids[key] for key in map(plain_name, [*forms, first_synonym]) if key in ids), UNSCORED)
 
 
 def _with_hint(name: str, spare: list[str]) -> str:

@@ -13,10 +13,11 @@ import numpy as np
 from foveate.arrays import Array, Ints, Size
 from foveate.datasets import coco_exporters
 from foveate.datasets.coco_exporters import Entry, is_crowd
-from foveate.datasets.samples import DataSet, Labels, Sample, Shape
+from foveate.datasets.samples import DataSet, Labels, Sample, Shape, why_no_masks
 from foveate.errors import DataError, InputError
 
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
+_CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]  # the places in xyxy of each corner's x and y, going round
 _MUST_BE = {
     "name": "text",
     "id": "a whole number",
@@ -41,7 +42,7 @@ def read_coco(path: Path, images: Path | None, masks: bool, as_written: bool = F
         annotations = defaultdict(list)
         for entry in entries:
             annotations[entry["image_id"]].append(entry)
-        boxes = [f"annotation {it.get('id')}" for it in entries if not _has_shape(it) and not is_crowd(it)]
+        plain_boxes = [f"annotation {it.get('id')}" for it in entries if not (_has_shape(it) or is_crowd(it))]
         order = sorted(pictures)
     except (*_MALFORMED, RecursionError) as error:
         raise DataError(
@@ -52,45 +53,41 @@ def read_coco(path: Path, images: Path | None, masks: bool, as_written: bool = F
     if len(categories) < len(named):
         raise DataError(f"{path} gives several categories the same id. Give each its own.")
 
-    data = DataSet(str(path), tuple(categories.values()), [], tuple(categories))
     headings = coco_exporters.headings(content["categories"], entries)
-    data.headings = tuple(class_id for class_id, key in enumerate(categories) if str(key) in headings)
-    if masks:
-        data.settle_masks(boxes, any(map(_has_shape, entries)))
-    if not as_written:
-        _count_painted_masks_as_objects(data, entries)
+    has_masks = masks and not plain_boxes
+    notes = [why_no_masks(plain_boxes, any(map(_has_shape, entries)))] if masks and plain_boxes else []
+    if painted := 0 if as_written else coco_exporters.unflag_painted_masks(entries):
+        notes.append(f"Painted masks count as objects, although CVAT gives them iscrowd 1 ({painted}).")
     files = dict(zip(files, _locate(path, images, list(files.values())), strict=True))
-    class_ids = {key: at for at, key in enumerate(categories)}
+    class_ids = {key: class_id for class_id, key in enumerate(categories)}
+
+    samples = []
+    bad = []
+    amended = painted > 0
     for key in order:
         own = annotations.pop(key, [])
         try:
-            labels = _labels(own, pictures[key], class_ids, data.has_masks)
+            labels = _labels(own, pictures[key], class_ids, has_masks)
         except _MALFORMED as error:
-            data.bad.append(InputError(f"{path}, image {key!r}", _problem(error)))
+            bad.append(InputError(f"{path}, image {key!r}", _problem(error)))
             continue
         if coco_exporters.is_from_label_studio(content):
             labels = coco_exporters.as_label_studio_showed(labels, list(map(_has_shape, own)), files[key])
         if not as_written:
-            _enclose_turned_boxes(data, labels, own)
-        data.samples.append(Sample(files[key], key, labels))
-    data.bad += [InputError(f"{path}, image {key!r}", "it has annotations, but is not listed.") for key in annotations]
-    return data
-
-
-def _count_painted_masks_as_objects(data: DataSet, entries: list[Entry]) -> None:
-    painted = coco_exporters.painted_masks(entries)
-    for entry in painted:
-        entry["iscrowd"] = 0
-    if painted:
-        data.amended = True
-        data.notes.append(f"Painted masks count as objects, although CVAT gives them iscrowd 1 ({len(painted)}).")
-
-
-def _enclose_turned_boxes(data: DataSet, labels: Labels, entries: list[Entry]) -> None:
-    for box, entry in zip(labels.xyxy, entries, strict=True):
-        if labels.size and (degrees := coco_exporters.rotation(entry)):
-            box[:] = coco_exporters.enclosing_box(box, degrees, labels.size)
-            data.amended = True
+            amended |= coco_exporters.enclose_turned_boxes(labels, own)
+        samples.append(Sample(files[key], key, labels))
+    bad += [InputError(f"{path}, image {key!r}", "it has annotations, but is not listed.") for key in annotations]
+    return DataSet(
+        str(path),
+        tuple(categories.values()),
+        samples,
+        bad,
+        notes,
+        has_masks,
+        category_ids=tuple(categories),
+        headings=tuple(class_id for key, class_id in class_ids.items() if str(key) in headings),
+        amended=amended,
+    )
 
 
 def _has_shape(entry: Entry) -> bool:
@@ -102,6 +99,7 @@ def _problem(error: BaseException) -> str:
 
 
 def _field(entry: Entry, name: str, read: Callable[[Any], Any]) -> Any:
+    """Return what `read` makes of a field, or raise a ValueError that says what the field should be."""
     value = entry[name]
     try:
         return read(value)
@@ -117,8 +115,8 @@ def _locate(path: Path, given: Path | None, files: list[str]) -> list[str]:
     places = [given] if given else [home, home / "images", *near, home.parent / "images", home.parent]
     # Label Studio gives the path or the address that a picture has on its server.
     served = [unquote(file.rpartition("?d=")[2]) for file in files]
-    bare = [[Path(name).name for name in names] for names in (files, served)]
-    for names in [files, served, *bare]:
+    without_folders = [[Path(name).name for name in names] for names in (files, served)]
+    for names in [files, served, *without_folders]:
         if len(set(names)) < len(set(files)):  # two pictures would be taken for one
             continue
         for folder in places:
@@ -129,6 +127,7 @@ def _locate(path: Path, given: Path | None, files: list[str]) -> list[str]:
 
 
 def _labels(entries: list[Entry], picture: Entry, class_ids: dict[int, int], masks: bool) -> Labels:
+    """Return one picture's annotations as arrays."""
     ids = np.empty(len(entries), np.int64)
     crowd = np.empty(len(entries), bool)
     xyxy = np.empty((len(entries), 4))
@@ -149,7 +148,7 @@ def _labels(entries: list[Entry], picture: Entry, class_ids: dict[int, int], mas
             elif _has_shape(entry):
                 shapes.append(_field(entry, "segmentation", lambda value: _shape(value, size)))
             else:  # a crowd that is given only as a box
-                shapes.append([xyxy[at, [[0, 1], [2, 1], [2, 3], [0, 3]]].clip(0, size[::-1])])
+                shapes.append([xyxy[at, _CORNERS].clip(0, size[::-1])])
         except _MALFORMED as error:
             raise ValueError(f"annotation {entry.get('id')}: {_problem(error)[:-1]}") from error
     return Labels(ids, xyxy, shapes, crowd, areas, size)
@@ -161,7 +160,7 @@ def _name(value: Any) -> str:
 
 
 def _whole(value: Any) -> int:
-    """Spreadsheets and pandas write 3 as 3.0 or "3"."""
+    """Return a whole number. Spreadsheets and pandas write 3 as 3.0 or "3"."""
     _require(float(value).is_integer())
     return value if type(value) is int else int(float(value))
 
@@ -183,27 +182,34 @@ def _box(value: Any) -> Array:
 
 
 def _shape(value: Any, size: Size) -> Shape:
+    """Return a segmentation as rings, or as run lengths that cover the picture."""
     if not isinstance(value, dict):
         rings = [np.array(ring, float).reshape(-1, 2) for ring in value if len(ring) >= 6]
         _require(rings and all((np.abs(ring) < 10 * max(size)).all() for ring in rings))
         return rings
     counts = value["counts"] if isinstance(value["counts"], str) else list(map(_whole, value["counts"]))
     runs = _runs(counts).tolist() if isinstance(counts, str) else counts
-    _require(tuple(map(_whole, value["size"])) == size and min(runs) >= 0 and sum(runs) == size[0] * size[1] < 2**32)
+    _require(tuple(map(_whole, value["size"])) == size)
+    _require(min(runs) >= 0 and sum(runs) == size[0] * size[1] < 2**32)
     return value | {"size": list(size), "counts": counts}
 
 
 def _runs(text: str) -> Ints:
-    """Each run, less the run two before it, is written as signed groups of 5 bits with a "more follows" flag."""
+    """Decode COCO's compressed run lengths.
+
+    Each run, less the run two before it, is written as signed groups of 5 bits. A sixth bit says that more follow.
+    """
     codes = np.frombuffer(text.encode("ascii"), np.uint8).astype(np.int64) - ord("0")
     _require(len(codes) and codes.min() >= 0 and codes.max() < 64 and codes[-1] < 32)
     ends = np.flatnonzero(codes < 32)
     lengths = np.diff(ends, prepend=-1)
     _require(lengths.max() <= 7)
     starts = ends + 1 - lengths
-    runs: Ints = np.add.reduceat((codes & 31) << 5 * (np.arange(len(codes)) - starts.repeat(lengths)), starts)
-    runs -= (codes[ends] >> 4) << 5 * lengths
-    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
+    places = np.arange(len(codes)) - starts.repeat(lengths)  # of each group within its number
+    runs: Ints = np.add.reduceat((codes & 31) << (5 * places), starts)
+    runs -= (codes[ends] >> 4) << (5 * lengths)  # the last group's top bit is the sign
+    runs[1::2] = runs[1::2].cumsum()
+    runs[2::2] = runs[2::2].cumsum()
     return runs
 
 

@@ -14,46 +14,57 @@ Entry = dict[str, Any]
 
 
 def is_crowd(annotation: Entry) -> bool:
-    """Whether the annotation is flagged as a crowd."""
+    """Return whether the annotation is flagged as a crowd."""
     return _is_set(annotation.get("iscrowd"))
 
 
-def painted_masks(annotations: Sequence[Entry]) -> list[Entry]:
-    """The annotations whose `iscrowd` says only that they are run lengths.
+def unflag_painted_masks(annotations: Sequence[Entry]) -> int:
+    """Clear `iscrowd` where it says only that a mask is given as run lengths, and return how often that was.
 
     CVAT sets it on every painted mask, and is known by the attribute "occluded", which it gives every shape. A file
     of nothing but such masks can't mean crowds either, whoever wrote it.
     """
-    flagged = [it for it in annotations if is_crowd(it) and isinstance(it.get("segmentation"), dict)]
-    if len(flagged) < len(annotations):
-        flagged = [it for it in flagged if "occluded" in _attributes(it)]
-    return [it for it in flagged if not _is_set(_attributes(it).get("crowd"))]
+    painted = [entry for entry in annotations if is_crowd(entry) and isinstance(entry.get("segmentation"), dict)]
+    if len(painted) < len(annotations):
+        painted = [entry for entry in painted if "occluded" in _attributes(entry)]
+    painted = [entry for entry in painted if not _is_set(_attributes(entry).get("crowd"))]
+    for entry in painted:
+        entry["iscrowd"] = 0
+    return len(painted)
 
 
-def rotation(annotation: Entry) -> float:
-    """The degrees by which CVAT's rectangle is turned about its centre. Its `bbox` is the one from before the turn."""
+def enclose_turned_boxes(labels: Labels, annotations: Sequence[Entry]) -> bool:
+    """Replace each of CVAT's turned rectangles by the upright box round it, and return whether there were any."""
+    turns = [_rotation(entry) for entry in annotations]
+    for box, degrees in zip(labels.xyxy, turns, strict=True):
+        if labels.size and degrees:
+            box[:] = _enclosing_box(box, degrees, labels.size)
+    return any(turns)
+
+
+def _rotation(annotation: Entry) -> float:
+    """Return the degrees by which a rectangle is turned about its centre. Its `bbox` is from before the turn."""
     attributes = _attributes(annotation)
     degrees = attributes.get("rotation")
     is_rectangle = "occluded" in attributes and not annotation.get("segmentation")
     return float(degrees) if is_rectangle and isinstance(degrees, int | float) and abs(degrees) <= 360 else 0
 
 
-def enclosing_box(xyxy: Array, degrees: float, size: Size) -> Array:
-    """The upright box round a turned rectangle, clipped to the picture."""
+def _enclosing_box(xyxy: Array, degrees: float, size: Size) -> Array:
+    """Return the upright box round a turned rectangle, clipped to the picture."""
     cos = abs(np.cos(np.radians(degrees)))
     sin = abs(np.sin(np.radians(degrees)))
     centre = (xyxy[:2] + xyxy[2:]) / 2
     reach = np.array([[cos, sin], [sin, cos]]) @ (xyxy[2:] - centre)
-    box: Array = np.concatenate([centre - reach, centre + reach]).clip(0, size[::-1] * 2)
-    return box
+    return np.concatenate([centre - reach, centre + reach]).clip(0, size[::-1] * 2)
 
 
 def headings(categories: Sequence[Entry], annotations: Sequence[Entry]) -> set[str]:
-    """The ids, as text, of categories that only head others. Roboflow puts one first, named after the project."""
-    used = {str(it.get("category_id")) for it in annotations}
-    parents = {str(it.get("supercategory")) for it in categories}
-    tops = [it for it in categories if it.get("supercategory") == "none" and str(it["name"]) in parents]
-    return {str(it["id"]) for it in tops} - used
+    """Return the ids, as text, of categories that only head others. Roboflow puts first one named after the project."""
+    used = {str(entry.get("category_id")) for entry in annotations}
+    parents = {str(entry.get("supercategory")) for entry in categories}
+    tops = [entry for entry in categories if entry.get("supercategory") == "none" and str(entry["name"]) in parents]
+    return {str(entry["id"]) for entry in tops} - used
 
 
 def is_from_label_studio(content: Mapping[str, Any]) -> bool:
@@ -62,7 +73,7 @@ def is_from_label_studio(content: Mapping[str, Any]) -> bool:
 
 
 def as_label_studio_showed(labels: Labels, polygons: Sequence[bool], path: str) -> Labels:
-    """The labels in the pixels of the upright picture.
+    """Return the labels in the pixels of the upright picture.
 
     Label Studio shows a photo with its EXIF turn, but exports the size that it is stored at. It scales rectangles to
     the size shown, and polygons to the size exported.

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from foveate.datasets.splits import split_names
+from foveate.datasets.folders import split_names
 from foveate.datasets.text import read_names
 from foveate.errors import DataError, InputError
 from foveate.masking import is_address
@@ -13,15 +13,17 @@ from foveate.yaml_file import read_yaml
 
 
 def read_data_yaml(path: Path, split: str) -> tuple[list[Path], tuple[str, ...] | None]:
-    """The split's folders and list files, and the class names."""
+    """Return the split's folders and list files, and the class names."""
     fields = _parse(path)
     if "kpt_shape" in fields:  # its rows would pass for polygons
         raise DataError(f"{path} is a pose data set. foveate measures boxes, masks and classes.")
     entries = next((fields[key] for key in split_names(split) if _given(fields.get(key))), None)
     if entries is None:
         others = " or ".join(f"--split {key}" for key in ("train", "val", "test") if _given(fields.get(key)))
-        raise DataError(f"{path} has no {split!r} entry. Add one{f', or pass {others}' if others else ''}.")
-    entries, root = entries if isinstance(entries, list) else [entries], fields.get("path", "")
+        hint = f"Add one, or pass {others}." if others else "Add one."
+        raise DataError(f"{path} has no {split!r} entry. {hint}")
+    entries = entries if isinstance(entries, list) else [entries]
+    root = fields.get("path", "")
     if not all(isinstance(entry, str) for entry in (root, *entries)):
         raise DataError(f"In {path}, `path` must be a folder, and `{split}` a path or a list of paths.")
     if any(map(is_address, (root, *entries))):
@@ -30,6 +32,7 @@ def read_data_yaml(path: Path, split: str) -> tuple[list[Path], tuple[str, ...] 
 
 
 def names_in(path: Path) -> tuple[str, ...] | None:
+    """Return the class names in a data.yaml, if it has any."""
     return _names(_parse(path), path)
 
 
@@ -44,18 +47,25 @@ def _parse(path: Path) -> dict[str, Any]:
 
 
 def _given(value: object) -> bool:
+    """Return whether a field has a value. `read_yaml` leaves every value as text, YAML's null included."""
     return bool(value) and value not in ("null", "~")
 
 
 def _locate(entry: str, root: str, path: Path) -> Path:
-    """As written; then as if `path` or the leading `../` were left over from the machine that it was made on."""
-    entry, root = (os.path.expanduser(text.replace("\\", "/")) for text in (entry, root))  # noqa: PTH111 (never raises)
+    """Find an entry as written, or else as if `path` or its leading `../` were left over from another machine."""
+    entry = _local(entry)
+    root = _local(root)
     home = path.absolute().parent
     places = [home / root / entry, home / entry, home / re.sub(r"^(\.\./)+", "", entry), Path.cwd() / root / entry]
     tried = list(dict.fromkeys(map(os.path.normpath, places)))
     if found := next(filter(os.path.exists, tried), None):
         return Path(found)
     raise DataError("\n  ".join([f"{path} names {entry}, which is in none of these places:", *tried]))
+
+
+def _local(text: str) -> str:
+    """Return a path with forward slashes, and with `~` filled in."""
+    return os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111 (never raises)
 
 
 def _names(fields: dict[str, Any], path: Path) -> tuple[str, ...] | None:

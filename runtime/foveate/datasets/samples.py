@@ -14,7 +14,7 @@ from foveate.errors import InputError
 
 Shape: TypeAlias = list[Array] | dict[str, Any]  # (K, 2) rings, or COCO's run lengths
 
-EXAMPLES = 3
+EXAMPLES = 3  # how many of a list a message names
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,14 @@ class Labels:
 
 @dataclass(frozen=True)
 class Sample:
+    """A picture's file, and what is in it."""
+
     path: str
     image_id: int | str
     truth: Labels | int  # its objects, or its class
 
     def labels(self, size: Size) -> Labels:
-        """In the pixels of the picture, which has turned out to have this size."""
+        """Return the objects in the pixels of the picture, which has turned out to have this size."""
         labels = self.truth
         assert isinstance(labels, Labels)
         if labels.size is None:
@@ -54,6 +56,7 @@ class Sample:
         return labels
 
     def require_size(self, size: Size) -> None:
+        """Refuse a picture that was labelled at another size."""
         if isinstance(self.truth, Labels) and self.truth.size and self.truth.size != size:
             raise InputError(
                 self.path,
@@ -62,61 +65,64 @@ class Sample:
             )
 
 
-@dataclass
+@dataclass(frozen=True)
 class DataSet:
+    """One split of a data set."""
+
     source: str
     names: tuple[str, ...] | None  # by class id; None where the ids are the model's own
-    samples: list[Sample] = field(default_factory=list)
-    category_ids: tuple[int, ...] | None = None  # a COCO file's own number for each class
-    has_masks: bool = False
-    bad: list[InputError] = field(default_factory=list)  # one for each image that is not among the samples
+    samples: list[Sample]
+    bad: list[InputError]  # one for each image that is not among the samples
     notes: list[str] = field(default_factory=list)
+    has_masks: bool = False  # whether masks were wanted, and every label has one
+    category_ids: tuple[int, ...] | None = None  # a COCO file's own number for each class
     model_names: tuple[str, ...] = ()  # its own name for each of a model's classes, where it lists them in that order
     headings: tuple[int, ...] = ()  # the class ids of a COCO file's categories that only head others
     amended: bool = False  # whether some labels are as their exporter meant them, and not as it wrote them
 
     @property
     def folder(self) -> Path:
-        """The one that holds all of its pictures."""
+        """The folder that holds all of its pictures."""
         return Path(os.path.commonpath({Path(sample.path).absolute().parent for sample in self.samples}))
 
     @property
     def most_objects(self) -> int:
         """The number of labels, less crowds, in its fullest picture."""
-        return max((int((~it.truth.crowd).sum()) for it in self.samples if isinstance(it.truth, Labels)), default=0)
+        return max((int((~labels.crowd).sum()) for labels in self._labels()), default=0)
 
     @property
     def crowds(self) -> int:
         """The number of crowd regions in all its pictures."""
-        return sum(int(it.truth.crowd.sum()) for it in self.samples if isinstance(it.truth, Labels))
-
-    def settle_masks(self, boxes: Sequence[str], has_shapes: bool) -> None:
-        """Score masks only if every label has a shape, or else note why not. `boxes` says where those without are."""
-        self.has_masks = not boxes
-        if boxes and has_shapes:
-            self.notes.append(f"Some labels are plain boxes ({len(boxes)}: {some_of(boxes)}), so masks are not scored.")
-        elif boxes:
-            self.notes.append("The labels have no polygons, so masks are not scored.")
+        return sum(int(labels.crowd.sum()) for labels in self._labels())
 
     def fingerprint(self) -> str:
-        """The same for the same file names and labels, wherever they are kept."""
-        digest = hashlib.sha256()
-        for entry in sorted(map(_entry, self.samples)):
-            digest.update(entry)
-        return digest.hexdigest()[:16]
+        """Return a digest that is the same for the same file names and labels, wherever they are kept."""
+        return hashlib.sha256(b"".join(sorted(map(_digest, self.samples)))).hexdigest()[:16]
+
+    def _labels(self) -> list[Labels]:
+        return [sample.truth for sample in self.samples if isinstance(sample.truth, Labels)]
+
+
+def why_no_masks(plain_boxes: Sequence[str], has_shapes: bool) -> str:
+    """Return the note for data whose masks can't be scored. `plain_boxes` says where each label without one is."""
+    if has_shapes:
+        return f"Some labels are plain boxes ({len(plain_boxes)}: {some_of(plain_boxes)}), so masks are not scored."
+    return "The labels have no polygons, so masks are not scored."
 
 
 def some_of(items: Sequence[object]) -> str:
-    """Such as "a, b, c and 4 more"."""
+    """Return a text such as "a, b, c and 4 more"."""
     more = f" and {len(items) - EXAMPLES} more" if len(items) > EXAMPLES else ""
     return ", ".join(map(str, items[:EXAMPLES])) + more
 
 
-def _entry(sample: Sample) -> bytes:
-    truth, digest = sample.truth, hashlib.sha256(os.fsencode(Path(sample.path).name))
-    parts: list[Any] = [truth] if isinstance(truth, int) else [truth.class_ids, truth.xyxy, truth.crowd]
-    for shape in () if isinstance(truth, int) else truth.shapes:
-        parts += shape if isinstance(shape, list) else [shape]
-    for part in parts:
-        digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
-    return digest.digest()
+def _digest(sample: Sample) -> bytes:
+    """Return a hash of the file's name and labels. Stored reports hold these, so what goes in must not change."""
+    truth = sample.truth
+    parts: list[Any] = [truth]
+    if isinstance(truth, Labels):
+        parts = [truth.class_ids, truth.xyxy, truth.crowd]
+        for shape in truth.shapes:
+            parts += shape if isinstance(shape, list) else [shape]
+    encoded = (part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode() for part in parts)
+    return hashlib.sha256(os.fsencode(Path(sample.path).name) + b"".join(encoded)).digest()

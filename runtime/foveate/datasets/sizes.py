@@ -11,7 +11,7 @@ from foveate.sources.orientation import size_when_upright
 
 
 def upright_size(path: str) -> Size:
-    """The (height, width) that `read_image` gives. A file that can't be read is 1x1: decoding it will say why."""
+    """Return the size that `read_image` gives. A file that can't be read is 1x1, and decoding it will say why."""
     try:
         with Path(path).open("rb") as file, PIL.Image.open(file, formats=FORMATS) as header:
             file.seek(0)

@@ -11,12 +11,12 @@ MAX_CHARACTERS = 16 << 20
 
 
 def read_text(path: Path) -> str:
-    """The text of a file in UTF-8, or in the UTF-16 that PowerShell and Notepad write."""
+    """Return the text of a file in UTF-8, or in the UTF-16 that PowerShell and Notepad write."""
     try:
         with path.open("rb") as raw, io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4])) as file:
             text = file.read(MAX_CHARACTERS + 1)
     except UnicodeDecodeError:
-        text = "\0"
+        text = "\0"  # refused below, as a binary file is
     except OSError as error:
         raise InputError(str(path), f"{error.strerror}.") from error
     if "\0" in text:
@@ -27,7 +27,7 @@ def read_text(path: Path) -> str:
 
 
 def read_names(path: Path) -> tuple[str, ...]:
-    """A class name on each line."""
+    """Return the class names in a file that has one on each line."""
     names = tuple(line.strip() for line in read_text(path).rstrip().split("\n", MAX_CLASSES))
     if len(names) > MAX_CLASSES:
         raise InputError(str(path), f"it has over {MAX_CLASSES:,} lines, the limit for classes.")

@@ -1,10 +1,11 @@
 """How far two models agree on pictures that have no labels, and how fast each is."""
 
 import logging
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import median
+from timeit import repeat
 from typing import Any, Literal
 
 from foveate.agreement.report import Report, Row
@@ -30,14 +31,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
+    """How model B's results and speed differ from model A's."""
+
     figures: dict[str, float]
     report: Report
     milliseconds: tuple[float, ...]  # each model's median for a picture
 
     @property
     def verdict(self) -> Verdict:
-        """Where neither model found anything, nothing was compared."""
-        return "differ" if self.report.failures else "agree" if self.report.overall else "inconclusive"
+        """Whether the models agree. It is inconclusive where neither found anything, since nothing was compared."""
+        if self.report.failures:
+            return "differ"
+        return "agree" if self.report.overall else "inconclusive"
 
     def __repr__(self) -> str:
         return f"Comparison({self.verdict}, on {len(self.report.rows)} pictures)"
@@ -61,15 +66,18 @@ def compare(
     limit: int = 1000,
     progress: Callable[[int, None], None] | None = None,
 ) -> Comparison:
-    """B against A on the first `limit` pictures or video frames, at A's confidence. Classes are matched by name."""
+    """Compare B with A on the first `limit` pictures or video frames, at A's confidence. Classes go by name."""
     a, b = (model if isinstance(model, Model) else load(model) for model in (a, b))
     if a.options.class_conf or b.options.class_conf:
         raise OptionError("Models are compared at one confidence. Leave class_conf out.")
-    if (a.spec.task == "classify") != (b.spec.task == "classify"):
+    if a.spec.task != b.spec.task and not (a.spec.finds_objects and b.spec.finds_objects):  # those share their boxes
         raise OptionError(f"A {a.spec.task} model can't be compared with a {b.spec.task} model.")
     if not set(map(plain_name, a.spec.names)) & set(map(plain_name, b.spec.names)):
         raise OptionError("The two models share no class name. `foveate info MODEL` lists each one's.")
-    total, rows, timed, conf = Agreement(), list[Row](), list[Image](), a.options.conf
+    conf = a.options.conf
+    total = Agreement()
+    rows: list[Row] = []
+    timed: list[Image] = []
     for frame in first_frames(pictures, limit, a.bit_depth):
         agreement = Agreement.of(with_leeway(a, frame.image, conf), with_leeway(b, frame.image, conf), conf)
         total.add(agreement)
@@ -86,16 +94,19 @@ def compare(
 
 
 def with_leeway(model: Model, image: Image, conf: float) -> Result:
+    """Run a model some way below `conf`, as `Agreement.of` needs it."""
     return model.pipeline.run([image], replace(model.options, conf=conf * LEEWAY))[0]
 
 
+def agreement_with(expected: Iterable[Result], model: Model, images: Iterable[Image], conf: float) -> Agreement:
+    """Return how far a model agrees with the results that `with_leeway` gave for another on the same images."""
+    total = Agreement()
+    for result, image in zip(expected, images, strict=True):
+        total.add(Agreement.of(result, with_leeway(model, image, conf), conf))
+    return total
+
+
 def speeds(models: Sequence[Model], images: Sequence[Image]) -> tuple[float, ...]:
-    """Median milliseconds for a picture. The models take turns, so that a busy machine slows them alike."""
-    seconds = [[min(_seconds(model, image) for _ in range(2)) for model in models] for image in images]
+    """Return each model's median milliseconds for a picture. They take turns, so a busy machine slows them alike."""
+    seconds = [[min(repeat(partial(model, image), number=1, repeat=2)) for model in models] for image in images]
     return tuple(round(1000 * median(times), 3) for times in zip(*seconds, strict=True))
-
-
-def _seconds(model: Model, image: Image) -> float:
-    start = time.perf_counter()
-    model(image)
-    return time.perf_counter() - start

@@ -6,7 +6,7 @@ import numpy as np
 
 from foveate.arrays import Array, Bitmap, Size
 from foveate.datasets.samples import Labels, Shape
-from foveate.evaluation.training_code import TrainingCode
+from foveate.evaluation.training_code import TrainingCode, half_padding
 from foveate.heads import Heads
 from foveate.ops.fitting import Fit
 from foveate.ops.overlap import box_iou, ratio
@@ -16,9 +16,10 @@ from foveate.tasks.detect import Survivors
 def grid_overlaps(
     kept: Survivors, heads: Heads, labels: Labels, fit: Fit, comparable: Bitmap, code: TrainingCode
 ) -> Array:
-    """(detections, labels) IoU. Only the masks that could touch a `comparable` label are worked out."""
+    """Return the (detections, labels) IoU. Only the masks that could touch a `comparable` label are worked out."""
     assert heads.prototypes
-    grid, overlaps = heads.prototypes.size, np.zeros(comparable.shape, np.float32)
+    grid = heads.prototypes.size
+    overlaps = np.zeros(comparable.shape, np.float32)
     if not comparable.any():
         return overlaps
     owners, extents = _owners(labels, fit, grid, code)
@@ -26,16 +27,17 @@ def grid_overlaps(
     windows = np.ceil(kept.boxes * scale).clip(0, grid[::-1] * 2).astype(np.int64)
     rows = np.flatnonzero(((box_iou(windows, extents) > 0) & comparable).any(axis=1))
     label_areas = np.bincount(owners.ravel(), minlength=len(labels) + 1)[1:]
-    jobs = zip(rows, heads.prototypes.windows(windows[rows]), heads.coefficients(kept.cells[rows]), strict=True)
-    for row, patch, weights in jobs:
+    patches = heads.prototypes.windows(windows[rows])
+    for row, patch, coefficients in zip(rows, patches, heads.extras(kept.cells[rows]), strict=True):
         x1, y1, x2, y2 = windows[row].tolist()
-        counts = np.bincount(owners[y1:y2, x1:x2][patch @ weights > 0], minlength=len(labels) + 1)
+        # The cells of the mask by their owner: first those of no label, and then those of each.
+        counts = np.bincount(owners[y1:y2, x1:x2][patch @ coefficients > 0], minlength=len(labels) + 1)
         overlaps[row] = ratio(counts[1:], counts.sum() + label_areas - counts[1:])
     return overlaps * comparable
 
 
 def _owners(labels: Labels, fit: Fit, grid: Size, code: TrainingCode) -> tuple[Array, Array]:
-    """For each cell, 0 or the number of the smallest label that covers it; and the cells round each label."""
+    """Return for each cell 0, or the number of the smallest label that covers it; and for each label its box."""
     masks = [_on_grid(shape, fit, grid, code) for shape in labels.shapes if shape is not None]
     owners = np.zeros(grid, np.int32)
     for index in np.argsort([-cv2.countNonZero(mask) for mask in masks], kind="stable").tolist():
@@ -45,17 +47,21 @@ def _owners(labels: Labels, fit: Fit, grid: Size, code: TrainingCode) -> tuple[A
 
 
 def _on_grid(shape: Shape, fit: Fit, grid: Size, code: TrainingCode) -> Array:
+    """Draw a label's mask at the size of the network's input, and shrink it to the grid."""
     canvas = np.zeros(fit.network, np.uint8)
     if isinstance(shape, dict):
-        (left, top), (height, width) = fit.offset, fit.scaled
+        left, top = fit.offset
+        height, width = fit.scaled
         canvas[top : top + height, left : left + width] = cv2.resize(hotcoco.mask.decode(shape), (width, height))
-    for ring in shape if isinstance(shape, list) else ():
-        points = ring * fit.gain + np.subtract(fit.network, fit.scaled)[::-1] / 2
-        cv2.fillPoly(canvas, [(_resampled(points) if code.resamples_outlines else points).astype(np.int32)], (1,))
+    else:
+        for ring in shape:
+            points = ring * fit.gain + half_padding(fit)
+            cv2.fillPoly(canvas, [(_resampled(points) if code.resamples_outlines else points).astype(np.int32)], (1,))
     return cv2.resize(canvas, grid[::-1])
 
 
 def _resampled(ring: Array) -> Array:
-    """The ring as 1000 points. Once their fractions are dropped, slanted edges have moved."""
-    closed, steps = np.concatenate([ring, ring[:1]]), np.linspace(0, len(ring), 1000)
+    """Return the ring as 1000 points. Once their fractions are dropped, slanted edges have moved."""
+    closed = np.concatenate([ring, ring[:1]])
+    steps = np.linspace(0, len(ring), 1000)
     return np.column_stack([np.interp(steps, np.arange(len(closed)), axis) for axis in closed.T])

@@ -25,23 +25,24 @@ class Judged:
 
 
 def scored_labels(sample: Sample, size: Size, classes: ClassMap) -> Labels:
+    """Return the picture's labels that are scored, in its pixels and in the ids of the scored classes."""
     labels = sample.labels(size)
     class_ids = classes.of_data[labels.class_ids]
     return replace(labels, class_ids=class_ids)[class_ids != UNSCORED]
 
 
 def same_class(found: Detections, labels: Labels) -> Bitmap:
-    alike: Bitmap = found.class_ids[:, None] == labels.class_ids
-    return alike
+    """Return (detections, labels) flags."""
+    return np.equal.outer(found.class_ids, labels.class_ids)
 
 
 def box_overlaps(found: Detections, labels: Labels) -> Array:
-    """(detections, labels) IoU, which is 0 across classes and for crowds."""
+    """Return the (detections, labels) IoU, which is 0 across classes and for crowds."""
     return box_iou(found.xyxy, labels.xyxy) * (same_class(found, labels) & ~labels.crowd)
 
 
 def coco_partners(found: Detections, labels: Labels) -> Ints:
-    """The label of each detection, or -1, by COCO's rule: the surest first takes the best label that is still free."""
+    """Return the label of each detection, or -1. By COCO's rule, the surest takes the best label that is still free."""
     overlaps = box_overlaps(found, labels)
     partners = np.full(len(found), -1)
     near = np.flatnonzero((overlaps >= LEVELS[0]).any(axis=1))
@@ -54,7 +55,10 @@ def coco_partners(found: Detections, labels: Labels) -> Ints:
 
 
 def yolo_hits(overlaps: Array) -> Bitmap:
-    """Each detection claims the label that it overlaps most, and at each level a label goes to its first claimant."""
+    """Return which detections are right at each of LEVELS, by the training code's rule.
+
+    Each detection claims the label that it overlaps most, and at each level a label goes to its first claimant.
+    """
     right = np.zeros((len(overlaps), len(LEVELS)), bool)
     if overlaps.size:
         claimed = overlaps.argmax(axis=1)
@@ -65,7 +69,7 @@ def yolo_hits(overlaps: Array) -> Bitmap:
 
 
 def in_crowds(judged: Judged) -> Bitmap:
-    """The detections that are neither right nor wrong."""
+    """Return which detections match no label but lie in a crowd. Those are neither right nor wrong."""
     crowds = judged.labels[judged.labels.crowd]
     inside = (box_cover(judged.found.xyxy, crowds.xyxy) >= LEVELS[0]) & same_class(judged.found, crowds)
     excused: Bitmap = inside.any(axis=1) & ~judged.hits["box"][:, 0]

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain, repeat
 from pathlib import Path
 
 from foveate.datasets.samples import DataSet
 from foveate.datasets.yolo import is_label_folder, label_candidates
 from foveate.errors import OptionError
 from foveate.evaluation.matching import Judged
+from foveate.evaluation.settings import Keywords
 from foveate.files import refuse_replacing, refuse_replacing_other_kind, replacing, require_writable, save, writing
 from foveate.sinks.labels import LabelStyle, label_lines, label_name
 from foveate.sinks.places import Places
@@ -17,7 +19,7 @@ _DATA_SUFFIXES = (".names", ".txt", ".yaml", ".yml")
 
 
 def require_json_output(path: Path) -> None:
-    """It can be written, and takes the place of nothing but earlier results: no model, and no part of any data set."""
+    """Refuse a path that can't be written, or that holds anything but earlier results, such as a model or labels."""
     require_writable(path)
     with writing(path):
         if path.is_file() and (path.suffix.lower() in _DATA_SUFFIXES or b'"annotations"' in path.read_bytes()):
@@ -26,27 +28,29 @@ def require_json_output(path: Path) -> None:
 
 
 @contextmanager
-def saving(
-    data: DataSet, results: Path | None, labels: Path | None, scores: bool
-) -> Iterator[Callable[[Judged], None]]:
-    """The results file is written as it goes, and appears only if the evaluation ends well."""
-    places = labels and _places_for(data, labels)
+def saving(data: DataSet, outputs: Keywords) -> Iterator[Callable[[Judged], None]]:
+    """Yield a function that saves one picture's detections, as `save_json`, `save_txt` and `save_conf` ask.
+
+    The results file is written as it goes, and appears only if the evaluation ends well.
+    """
+    places = _places_for(data, Path(folder)) if (folder := outputs.get("save_txt")) else None
+    style = LabelStyle(outputs.get("save_conf", False))
     with ExitStack() as stack:
-        file, separator = None, b"\n"
-        if results:
-            require_json_output(results)
-            stack.enter_context(writing(results))
-            file = stack.enter_context(replacing(results))
+        file = None
+        separators = chain([b"\n"], repeat(b",\n"))
+        if results := outputs.get("save_json"):
+            path = Path(results)
+            require_json_output(path)
+            stack.enter_context(writing(path))
+            file = stack.enter_context(replacing(path))
             file.write(b"[")
 
         def keep(judged: Judged) -> None:
-            nonlocal separator
             if file and len(judged.found):
                 rows = judged.found.to_coco(judged.sample.image_id, data.category_ids)
-                file.write(separator + json.dumps(rows, separators=(",", ":"))[1:-1].encode())
-                separator = b",\n"
+                file.write(next(separators) + json.dumps(rows, separators=(",", ":"))[1:-1].encode())
             if places:
-                text = "".join(label_lines(judged.found, judged.size, LabelStyle(scores)))
+                text = "".join(label_lines(judged.found, judged.size, style))
                 save(places[judged.sample.path], text.encode(), durable=False)
 
         yield keep
@@ -55,9 +59,11 @@ def saving(
 
 
 def _places_for(data: DataSet, folder: Path) -> Places:
+    """Give each picture a label file in `folder`, unless that would replace one of the data set's own."""
     if is_label_folder(folder):
         raise OptionError(f"{folder} is where a data set keeps its own labels. Save to a folder outside it.")
-    places, root = Places(folder, label_name), data.folder
+    places = Places(folder, label_name)
+    root = data.folder
     for sample in data.samples:
         places.assign(sample.path, Path(sample.path).absolute().relative_to(root))
         refuse_replacing(places[sample.path], label_candidates(Path(sample.path).absolute()))  # as through a link

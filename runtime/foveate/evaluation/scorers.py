@@ -1,5 +1,6 @@
-"""Turning a model's answers for each picture into totals and rows by class."""
+"""Turning a model's results for each picture into totals and rows by class."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, cast
@@ -8,79 +9,127 @@ import numpy as np
 
 from foveate.arrays import Array, Image
 from foveate.datasets.classes import ClassMap
-from foveate.datasets.samples import Sample
+from foveate.datasets.samples import DataSet, Sample
 from foveate.errors import DataError
 from foveate.evaluation.curves import Curves, Ranking, Tally
 from foveate.evaluation.matching import Judged, in_crowds
 from foveate.evaluation.mistakes import Mistakes
-from foveate.evaluation.result import Evaluation, Figures
-from foveate.options import Options
+from foveate.evaluation.report import Figures, Findings
+from foveate.evaluation.settings import Settings
+from foveate.model import Model
 from foveate.pipelines import Pipeline
 from foveate.results import Classification, ClassScore
-from foveate.spec import ModelSpec
-
-
-class Scorer(Protocol):
-    def judge(self, pipeline: Pipeline, samples: Sequence[Sample], images: Sequence[Image]) -> Sequence[Any]:
-        """An outcome for each picture. It is called from many threads."""
-
-    def add(self, outcome: Any) -> None: ...
-
-    def finish(self, settings: Figures, about: Figures) -> Evaluation: ...
+from foveate.tasks import task_of
 
 
 @dataclass(frozen=True)
-class Scores:
-    """What a method makes of all the boxes, or of all the masks."""
+class Setup:
+    """What a scorer is made from."""
+
+    model: Model
+    data: DataSet
+    classes: ClassMap
+    settings: Settings
+    saves_results: bool
+
+
+class Scorer(Protocol):
+    """Scores one model on one data set."""
+
+    def judge(self, pipeline: Pipeline, samples: Sequence[Sample], images: Sequence[Image]) -> Sequence[Any]:
+        """Run a batch, and return an outcome for each picture. Many threads call this, so it must change nothing."""
+
+    def add(self, outcome: Any) -> None:
+        """Count one picture's outcome. One thread calls this, in the order of the pictures."""
+
+    def finish(self, scored: DataSet) -> Findings:
+        """Return the figures. `scored` is the data set without the pictures that could not be read."""
+
+
+class TopKScorer:
+    """Counts how often a picture's class is the model's best guess, and how often it is among its best five."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._options = setup.settings.options
+        self._classes = setup.classes
+        self._mistakes = Mistakes()
+        self._counts = np.zeros((len(setup.classes.names), 3), np.int64)  # pictures, top-1 hits, top-5 hits
+
+    def judge(
+        self, pipeline: Pipeline, samples: Sequence[Sample], images: Sequence[Image]
+    ) -> list[tuple[Sample, list[ClassScore]]]:
+        tops = [cast(Classification, result).top(5) for result in pipeline.run(images, self._options)]
+        return list(zip(samples, tops, strict=True))
+
+    def add(self, outcome: tuple[Sample, list[ClassScore]]) -> None:
+        sample, top = outcome
+        truth = int(self._classes.of_data[cast(int, sample.truth)])
+        guesses = self._classes.of_model[[guess.class_id for guess in top]].tolist()
+        self._counts[truth] += 1, truth == guesses[0], truth in guesses
+        caption = f"{self._classes.names[truth]}, taken for {top[0].name} ({top[0].score:.2f})"
+        self._mistakes.add_class(sample.path, truth, guesses[0], top[0].score, caption)
+
+    def finish(self, scored: DataSet) -> Findings:
+        def shares(images: int, top1: int, top5: int) -> Figures:
+            return {"top1": top1 / images, "top5": top5 / images}
+
+        names = self._classes.names
+        rows = [
+            {"class": name, "class_id": class_id, "images": counts[0], "labels": counts[0], **shares(*counts)}
+            for class_id, (name, counts) in enumerate(zip(names, self._counts.tolist(), strict=True))
+            if counts[0]
+        ]
+        totals = shares(*self._counts.sum(axis=0).tolist())
+        return Findings(totals, rows, {"labels": len(scored.samples)}, names, self._mistakes)
+
+
+@dataclass(frozen=True)
+class Block:
+    """One block of a report's mAP: that of all the boxes, or of all the masks."""
 
     ap: Array  # (classes that have labels, IoU levels)
     curves: Curves | None
-    totals: Figures = field(default_factory=dict)  # the method's further figures
+    further: Figures = field(default_factory=dict)  # totals that only one method gives
 
     def by_class(self) -> dict[str, Array]:
-        """Each figure, for every class that has labels."""
+        """Return each figure, for every class that has labels."""
         figures = {"map": self.ap.mean(axis=1), "map50": self.ap[:, 0], "map75": self.ap[:, 5]}
         if self.curves:
             figures["precision"] = self.curves.precision[:, self.curves.peak]
             figures["recall"] = self.curves.recall[:, self.curves.peak]
         return figures
 
-    def overall(self) -> Figures:
-        """The means over the classes, and the further figures."""
-        figures = {name: float(values.mean()) for name, values in self.by_class().items()} | self.totals
+    def totals(self) -> Figures:
+        """Return the means over the classes, and the further figures."""
+        figures = {name: float(values.mean()) for name, values in self.by_class().items()} | self.further
         if self.curves:
             figures["conf"] = float(self.curves.confs[self.curves.peak])
         return figures
 
 
-class Method(Protocol):
-    def judge(self, pipeline: Pipeline, samples: Sequence[Sample], images: Sequence[Image]) -> list[Judged]: ...
+class ObjectScorer(ABC):
+    """Counts the labels, and ranks the detections. A subclass is a method: it matches the two, and works out AP."""
 
-    def add(self, judged: Judged) -> None: ...
+    _PRECISION_IS: str  # completes "Precision and recall are", before a confidence
 
-    def finish(self, rankings: dict[str, list[Ranking]]) -> dict[str, Scores]:
-        """The scores of "box", and perhaps of "mask"."""
-
-
-class ObjectScorer:
-    """Counts the labels and collects the detections, which the method then scores."""
-
-    def __init__(self, method: Method, spec: ModelSpec, classes: ClassMap, options: Options, deployed: Options) -> None:
-        """Mistakes are counted at the `deployed` confidence."""
-        self.judge = method.judge
-        self._method = method
-        self._spec = spec
-        self._classes = classes
-        self._options = options
-        self._deployed = deployed
+    def __init__(self, setup: Setup) -> None:
+        self._spec = setup.model.spec
+        self._classes = setup.classes
+        self._options = setup.settings.options
+        self._deployed = setup.model.options
+        self._gives_masks = "masks" in task_of(self._spec).columns
+        self._scores_masks = self._gives_masks and setup.data.has_masks
         self._tallies: dict[str, Tally] = {}
-        self._labels = np.zeros(len(classes.names), np.int64)
-        self._images = np.zeros_like(self._labels)
-        self._mistakes = Mistakes(max(deployed.conf, options.conf))
+        self._labels = np.zeros(len(setup.classes.names), np.int64)  # of each class
+        self._images = np.zeros_like(self._labels)  # that have each class
+        self._mistakes = Mistakes(max(self._deployed.conf, self._options.conf))
         self._most_objects = 0
 
+    @abstractmethod
+    def _blocks(self, rankings: dict[str, list[Ranking]]) -> dict[str, Block]:
+        """Return the report's blocks: "box", and perhaps more."""
+
     def add(self, judged: Judged) -> None:
-        self._method.add(judged)
         self._mistakes.add_objects(judged)
         counts = np.bincount(judged.labels.class_ids[~judged.labels.crowd], minlength=len(self._labels))
         self._most_objects = max(self._most_objects, int(counts.sum()))
@@ -91,29 +140,32 @@ class ObjectScorer:
         for kind, hits in judged.hits.items():
             self._tallies.setdefault(kind, Tally()).add(found.scores[counted], found.class_ids[counted], hits[counted])
 
-    def finish(self, settings: Figures, about: Figures) -> Evaluation:
+    def finish(self, scored: DataSet) -> Findings:
         if not self._labels.any():
-            raise DataError(f"{about['data']} has no labels of the classes that are scored, so there is no mAP.")
+            raise DataError(f"{scored.source} has no labels of the classes that are scored, so there is no mAP.")
         rankings = {kind: tally.rankings(self._labels) for kind, tally in self._tallies.items()}
-        scores = self._method.finish(rankings)
-        rows = self._rows(rankings["box"], scores)
-        best = {row["class_id"]: row["best_conf"] for row in rows if row["best_conf"] is not None}
+        blocks = self._blocks(rankings)
+        totals = {kind: block.totals() for kind, block in blocks.items()}
+        rows = self._rows(rankings["box"], blocks)
+        best_conf = {row["class_id"]: row["best_conf"] for row in rows if row["best_conf"] is not None}
         scored_as = zip(self._spec.names, self._classes.of_model.tolist(), strict=True)
-        about["notes"] += self._notes_on_max_det()
-        return Evaluation(
-            totals={kind: found.overall() for kind, found in scores.items()},
-            classes=rows,
-            class_conf={name: best[class_id] for name, class_id in scored_as if class_id in best},
-            settings=settings,
-            about={**about, "labels": int(self._labels.sum())},
+        peak = f"conf {totals['box']['conf']:g}, where the mean F1 peaks"
+        return Findings(
+            totals,
+            rows,
+            counts={"crowds": scored.crowds, "labels": int(self._labels.sum())},
             names=self._classes.names,
-            model_names=self._spec.names,
-            curves={kind: found.curves for kind, found in scores.items() if found.curves},
             mistakes=self._mistakes,
+            notes=self._notes_on_max_det(),
+            curves={kind: block.curves for kind, block in blocks.items() if block.curves},
+            class_conf={name: best_conf[class_id] for name, class_id in scored_as if class_id in best_conf},
+            model_names=self._spec.names,
+            about_precision=f"Precision and recall are {self._PRECISION_IS} at {peak}.",
         )
 
-    def _rows(self, rankings: list[Ranking], scores: dict[str, Scores]) -> list[Figures]:
-        columns = {kind: found.by_class() for kind, found in scores.items()}
+    def _rows(self, rankings: list[Ranking], blocks: dict[str, Block]) -> list[Figures]:
+        """Return the report's row for each class that has labels."""
+        figures = {kind: block.by_class() for kind, block in blocks.items()}
         floors = self._classes.scored(self._options.class_conf)
         return [
             {
@@ -121,7 +173,7 @@ class ObjectScorer:
                 "class_id": ranking.class_id,
                 "images": int(self._images[ranking.class_id]),
                 "labels": ranking.labels,
-                **{kind: {name: float(values[at]) for name, values in columns[kind].items()} for kind in columns},
+                **{kind: {name: float(values[at]) for name, values in figures[kind].items()} for kind in figures},
                 "best_conf": ranking.best_conf(floors.get(ranking.class_id, self._options.conf)),
             }
             for at, ranking in enumerate(rankings)
@@ -134,35 +186,3 @@ class ObjectScorer:
         if self._most_objects > self._deployed.max_det:
             return [f"{fullest}, and the model's own max_det is {self._deployed.max_det}. Deploy it with a higher one."]
         return []
-
-
-class ClassScorer:
-    def __init__(self, options: Options, classes: ClassMap) -> None:
-        self._options, self._classes, self._mistakes = options, classes, Mistakes(0)
-        self._counts = np.zeros((len(classes.names), 3), np.int64)  # pictures, top-1 hits, top-5 hits
-
-    def judge(
-        self, pipeline: Pipeline, samples: Sequence[Sample], images: Sequence[Image]
-    ) -> list[tuple[Sample, list[ClassScore]]]:
-        tops = [cast(Classification, result).top(5) for result in pipeline.run(images, self._options)]
-        return list(zip(samples, tops, strict=True))
-
-    def add(self, outcome: tuple[Sample, list[ClassScore]]) -> None:
-        (sample, top), classes = outcome, self._classes
-        truth = int(classes.of_data[cast(int, sample.truth)])
-        guesses = classes.of_model[[best.class_id for best in top]].tolist()
-        self._counts[truth] += 1, truth == guesses[0], truth in guesses
-        caption = f"{classes.names[truth]}, taken for {top[0].name} ({top[0].score:.2f})"
-        self._mistakes.add_class(sample.path, truth, guesses[0], top[0].score, caption)
-
-    def finish(self, settings: Figures, about: Figures) -> Evaluation:
-        def figures(images: int, top1: int, top5: int) -> Figures:
-            return {"top1": top1 / images, "top5": top5 / images}
-
-        rows = [
-            {"class": name, "class_id": class_id, "images": counts[0], "labels": counts[0], **figures(*counts)}
-            for class_id, (name, counts) in enumerate(zip(self._classes.names, self._counts.tolist(), strict=True))
-            if counts[0]
-        ]
-        totals, about = figures(*self._counts.sum(axis=0).tolist()), {**about, "labels": about["images"]}
-        return Evaluation(totals, rows, {}, settings, about, self._classes.names, mistakes=self._mistakes)

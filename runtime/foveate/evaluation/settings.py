@@ -1,101 +1,134 @@
-"""How a model is measured."""
+"""How a model is measured: what its user may ask for, and the settings that follow from that."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Literal, get_args
+from typing import Annotated, Literal, TypedDict, cast
 
 from foveate.arrays import Size
+from foveate.datasets.samples import DataSet
 from foveate.errors import OptionError
-from foveate.evaluation.result import Figures
+from foveate.evaluation.report import Figures
 from foveate.evaluation.training_code import TrainingCode, training_code_of
+from foveate.loading import AnyPath
 from foveate.model import Model
-from foveate.options import Options, Overrides, one_of, positive_int
+from foveate.options import Options, Overrides, positive_int
 from foveate.spec import ModelSpec
+from foveate.tasks import task_of
 
 MethodName = Literal["coco", "yolo"]
 
+DEFAULT_METHOD: MethodName = "coco"
 COCO_MAX_DET = 100
 
+_CONF = 0.001  # of both methods
 _YOLO_MAX_DET = 300
-_ROOM_IN_DENSE_SCENES = 3  # detections for each label: at a confidence of 0.001, many are repeats or false
+_ROOM_IN_DENSE_SCENES = 3  # detections for each label: at so low a confidence, many are repeats or false
+
+
+class DataKeywords(TypedDict, total=False):
+    """How a data set is read. Each is a keyword of `evaluate` and `quantize`, and an option of their commands."""
+
+    split: Annotated[str | None, "Which part of the data set.  [default: val]"]
+    images: Annotated[AnyPath | None, "Where a COCO file's images are.  [default: near it]"]
+    names: Annotated[
+        Sequence[str] | None, "A text file with the data's name for each of the model's classes, in the model's order."
+    ]
+    by_id: Annotated[bool, "Match classes by their order, and not by name."]
+    skip_bad: Annotated[bool, "Leave out and list images that are damaged or badly labelled."]
+
+
+class ValKeywords(DataKeywords, total=False):
+    """Each of these is a keyword of `evaluate`, and an option of `foveate val` with this text as its help."""
+
+    method: Annotated[MethodName, "Whose mAP to match."]
+    single_cls: Annotated[bool, "Treat all classes as one."]
+    rect: Annotated[bool, "With --method yolo: pad as its rectangular batches do."]
+    rect_batch: Annotated[int | None, "The size of those.  [default: the training code's]"]
+    save_json: Annotated[AnyPath | None, "Write the detections as a COCO results file."]
+    save_txt: Annotated[AnyPath | None, "Write the detections as YOLO label files."]
+    save_conf: Annotated[bool, "End each label line with its score."]
+
+
+class Keywords(ValKeywords, Overrides, total=False):
+    """All that `evaluate` takes: its own keywords, and thresholds that replace the method's."""
 
 
 @dataclass(frozen=True)
 class Settings:
-    method: MethodName
+    """All that decides a model's figures, but for the data."""
+
+    method: str
     options: Options
     imgsz: Size
-    rect_batch: int | None = None  # set for rectangular batches
     single_cls: bool = False
     tile: int | None = None
-    training_code: TrainingCode | None = None  # set for a detector under the yolo method
-
-    @classmethod
-    def of(
-        cls,
-        model: Model,
-        imgsz: Size,
-        most_objects: int,
-        given: Overrides,
-        method: MethodName = "coco",
-        rect: bool = False,
-        rect_batch: int | None = None,
-        single_cls: bool = False,
-    ) -> "Settings":
-        """The method's own thresholds take the place of the model's, unless they are `given`.
-
-        `most_objects` is the number of labels in the data's fullest picture.
-        """
-        spec = model.spec
-        one_of("method", method, get_args(MethodName))
-        if spec.task == "classify":
-            if rect or single_cls:
-                raise OptionError("--rect and --single-cls apply to detectors, and this model is a classifier.")
-            return cls(method, model.options.updated(given, spec), imgsz)
-        options = replace(model.options, conf=0.001, class_conf=(), agnostic=single_cls or model.options.agnostic)
-        if method == "coco":
-            if rect:
-                raise OptionError("--rect is the training code's padding, not what gets deployed. Add --method yolo.")
-            options = replace(options, max_det=_coco_max_det(most_objects))
-            return cls(method, options.updated(given, spec), imgsz, None, single_cls, model.tile)
-        if spec.preprocessing.resize != "letterbox" or model.tile:
-            raise OptionError("--method yolo is for YOLO models that see a picture whole. Use --method coco.")
-        code = training_code_of(spec)
-        options = replace(options, iou=code.iou, max_det=_YOLO_MAX_DET, multi_label=True)
-        batch = code.rect_batch if rect_batch is None else positive_int("rect_batch", rect_batch)
-        return cls(method, options.updated(given, spec), imgsz, batch if rect else None, single_cls, None, code)
+    rect_batch: int | None = None  # set for rectangular batches
+    training_code: TrainingCode | None = None  # set under the yolo method
 
     def for_baseline(self, spec: ModelSpec, baseline: ModelSpec) -> "Settings":
-        """Classes go by name, since another model may number them otherwise."""
-        if (spec.task == "classify") != (baseline.task == "classify"):
-            raise OptionError(f"The model's task is {spec.task}, and the baseline's is {baseline.task}.")
-        if spec.task == "classify":
-            return self
-        given, options = self.describe(spec), replace(self.options, classes=None, class_conf=())
-        by_name: Overrides = {"classes": given["classes"], "class_conf": given["class_conf"] or None}
-        return replace(self, options=options.updated(by_name, baseline))
+        """Return the same settings for another model. Classes go by name, since it may number them otherwise."""
+        described = self.describe(spec)
+        by_name: Overrides = {"classes": described.get("classes"), "class_conf": described.get("class_conf") or None}
+        return replace(self, options=replace(self.options, classes=None, class_conf=()).updated(by_name, baseline))
 
     def describe(self, spec: ModelSpec) -> Figures:
-        common = {"imgsz": list(self.imgsz), "resize": spec.preprocessing.resize}
-        if spec.task == "classify":
-            return {"method": "top-k", **common}
-        options, names = self.options, spec.names
-        return {
+        """Return the settings as a report states them."""
+        common = {
             "method": self.method,
             **({"training_code": self.training_code.name} if self.training_code else {}),
-            **common,
+            "imgsz": list(self.imgsz),
+            "resize": spec.preprocessing.resize,
+        }
+        if not spec.finds_objects:  # the rest decides which objects are found
+            return common
+        options = self.options
+        return common | {
             "rect": self.rect_batch is not None,
             "rect_batch": self.rect_batch,
             "single_cls": self.single_cls,
             "tile": self.tile,
             **asdict(options),
-            "classes": options.classes and sorted(names[class_id] for class_id in options.classes),
-            "class_conf": {names[class_id]: conf for class_id, conf in options.class_conf},
+            "classes": options.classes and sorted(spec.names[class_id] for class_id in options.classes),
+            "class_conf": {spec.names[class_id]: conf for class_id, conf in options.class_conf},
         }
 
 
+def plain_settings(method: str, model: Model, imgsz: Size, data: DataSet, given: Keywords) -> Settings:
+    """Return the settings of a task that is measured in only one way, which its report calls `method`."""
+    if given.get("rect") or given.get("single_cls"):
+        noun = task_of(model.spec).noun
+        raise OptionError(f"--rect and --single-cls apply to detectors, and this model is a {noun}.")
+    return Settings(method, _overridden(model.options, given, model.spec), imgsz)
+
+
+def object_settings(model: Model, imgsz: Size, data: DataSet, given: Keywords) -> Settings:
+    """Return the settings for mAP. The method's own thresholds take the place of the model's, unless any is given."""
+    spec = model.spec
+    single_cls = given.get("single_cls", False)
+    options = replace(model.options, conf=_CONF, class_conf=(), agnostic=single_cls or model.options.agnostic)
+    if given.get("method", DEFAULT_METHOD) == "coco":
+        if given.get("rect"):
+            raise OptionError("--rect is the training code's padding, not what gets deployed. Add --method yolo.")
+        options = replace(options, max_det=_coco_max_det(data.most_objects))
+        return Settings("coco", _overridden(options, given, spec), imgsz, single_cls, model.tile)
+    if spec.preprocessing.resize != "letterbox" or model.tile:
+        raise OptionError("--method yolo is for YOLO models that see a picture whole. Use --method coco.")
+    code = training_code_of(spec)
+    batch = code.rect_batch if given.get("rect_batch") is None else positive_int("rect_batch", given["rect_batch"])
+    options = _overridden(replace(options, iou=code.iou, max_det=_YOLO_MAX_DET, multi_label=True), given, spec)
+    rect_batch = batch if given.get("rect") else None
+    return Settings("yolo", options, imgsz, single_cls, rect_batch=rect_batch, training_code=code)
+
+
+def _overridden(options: Options, given: Keywords, spec: ModelSpec) -> Options:
+    """Apply every keyword that is not `val`'s own, so that a misspelt one is refused."""
+    overrides = {name: value for name, value in given.items() if name not in ValKeywords.__annotations__}
+    return options.updated(cast(Overrides, overrides), spec)
+
+
 def _coco_max_det(most_objects: int) -> int:
-    """COCO's own limit, unless a picture has more objects than that: then enough for all, in whole hundreds."""
+    """Return COCO's own limit. If a picture has more objects than that, return enough for all, in whole hundreds."""
     if most_objects <= COCO_MAX_DET:
         return COCO_MAX_DET
     return math.ceil(_ROOM_IN_DENSE_SCENES * most_objects / 100) * 100

@@ -1,72 +1,59 @@
 """The two ways to measure what a quantised model has lost."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
 
 from foveate.agreement.results import Agreement
 from foveate.errors import DataError
 from foveate.evaluation.baseline import Change, Changes, changes
-from foveate.evaluation.comparing import LIMITS, with_leeway
+from foveate.evaluation.comparing import LIMITS, agreement_with, with_leeway
 from foveate.evaluation.running import Evaluator, Progress
 from foveate.model import Model
 from foveate.quantization.pictures import Still, images_of
 
 LEAST_EVIDENCE = 50  # objects or pictures; with fewer, a loss of several points could pass unseen
 
+# What the table calls each of `Agreement`'s differences, once it is turned into a likeness out of 100.
 _LIKENESS = {"score gap": "scores", "1 - box IoU": "box IoU", "1 - mask IoU": "mask IoU", "area bias": "mask area"}
 
 
-class Judge(Protocol):
-    @property
-    def basis(self) -> str:
-        """What it measures on, for people to read."""
-
-    def loss(self, model: Model) -> Changes: ...
-
-
-@dataclass
 class ByLabels:
-    """mAP or top-1, as `foveate val --baseline` judges it."""
+    """Judges by the task's metric, such as mAP or top-1, as `foveate val --baseline` does."""
 
-    evaluator: Evaluator
-    original: Model
-    max_drop: float
-    progress: Progress | None
-
-    def __post_init__(self) -> None:
-        self._before = self.evaluator.run(self.original, progress=self.progress).to_dict()
+    def __init__(self, evaluator: Evaluator, original: Model, max_drop: float, progress: Progress | None) -> None:
+        self._measure = partial(evaluator.run, progress=progress)
+        self._max_drop = max_drop
+        self._before = self._measure(original).to_dict()
         self.basis = f"{self._before['images']} labelled images"
-        _require_evidence(self._before["labels"], f"{self.evaluator.data.source} has {self._before['labels']} labels")
-        changes(self._before, self._before, self.max_drop)  # now, if it is unfit to compare with
+        _require_evidence(self._before["labels"], f"{evaluator.data.source} has {self._before['labels']} labels")
+        changes(self._before, self._before, max_drop)  # to fail now, if the float model is unfit to compare with
 
     def loss(self, model: Model) -> Changes:
-        return changes(self._before, self.evaluator.run(model, progress=self.progress).to_dict(), self.max_drop)
+        return changes(self._before, self._measure(model).to_dict(), self._max_drop)
 
 
-@dataclass
 class ByAgreement:
-    """The share of results that the float model and this one have in common. The rest of `compare` must pass too."""
+    """Judges by the share of results that a model has in common with the float model, and by `compare`'s limits."""
 
-    stills: list[Still]
-    original: Model
-    max_drop: float
-
-    def __post_init__(self) -> None:
-        self._conf = self.original.options.conf
-        self._expected = [with_leeway(self.original, image, self._conf) for image in images_of(self.stills)]
+    def __init__(self, stills: list[Still], original: Model, max_drop: float) -> None:
+        self._stills = stills
+        self._max_drop = max_drop
+        self._conf = original.options.conf
+        self._expected = [with_leeway(original, image, self._conf) for image in images_of(stills)]
+        self.basis = f"{len(stills)} images that it was not calibrated on"
         count = sum(Agreement.of(result, result, self._conf).count for result in self._expected)
-        self.basis = f"{len(self.stills)} images that it was not calibrated on"
         _require_evidence(count, f"The images held back from calibration give the float model {count} results")
 
     def loss(self, model: Model) -> Changes:
-        total = Agreement()
-        for image, expected in zip(images_of(self.stills), self._expected, strict=True):
-            total.add(Agreement.of(expected, with_leeway(model, image, self._conf), self._conf))
-        gaps = total.differences()
-        rows = [Change("agreement", 100, 100 - 100 * gaps.pop("unmatched"), self.max_drop)]
+        gaps = agreement_with(self._expected, model, images_of(self._stills), self._conf).differences()
+        rows = [Change("agreement", 100, 100 - 100 * gaps.pop("unmatched"), self._max_drop)]
         for name, gap in gaps.items():
-            rows.append(Change(_LIKENESS[name], 100, 100 - 100 * gap, max(100 * LIMITS[name], self.max_drop), False))
+            allowed = max(100 * LIMITS[name], self._max_drop)
+            rows.append(Change(_LIKENESS[name], 100, 100 - 100 * gap, allowed, decisive=False))
         return Changes(rows)
+
+
+# Each has a `basis`, which says what it measures on, and gives the `loss` of a model against the float one.
+Judge = ByLabels | ByAgreement
 
 
 def _require_evidence(count: int, has: str) -> None:

@@ -15,18 +15,22 @@ _RULES = {"ActivationSymmetric": True, "WeightSymmetric": True, "QuantizeBias": 
 
 
 def quantisable(whole: Network, trunk: Network) -> list[NodeProto]:
-    """The trunk's convolutions, which leaves the lazy heads as they are.
+    """Return the layers that may become INT8: the trunk's convolutions, which leaves the lazy heads as they are.
 
-    The first sees the pixels, and the last give the scores. Those cost little, and lose the most in INT8.
+    The first, which sees the pixels, and the last, which give the scores, stay in float. They cost little, and lose
+    the most in INT8.
     """
     heavy = [node for node in whole.nodes if is_heavy(whole, node)]
-    followed, in_trunk = whole.ancestors(node.input[0] for node in heavy), set(trunk.producers)
+    feeds_another = whole.ancestors(node.input[0] for node in heavy)
     convolutions = [node for node in heavy[1:] if node.op_type == "Conv" and node.input[1] in whole.weights]
-    return [node for node in convolutions if node.output[0] in followed and node.output[0] in in_trunk]
+    return [node for node in convolutions if node.output[0] in feeds_another and node.output[0] in trunk.producers]
 
 
 def with_qdq(source: ModelProto, layers: Collection[str], ranges: Mapping[str, float]) -> ModelProto:
-    """`layers` are named by their outputs. Each gets Q/DQ on its input, its weights (by channel) and its output."""
+    """Return a copy in which each layer has Q/DQ on its input, its weights (by channel) and its output.
+
+    `layers` are named by their outputs, and `ranges` has the greatest magnitude that each tensor is to hold.
+    """
     model = ModelProto()
     model.CopyFrom(source)
     for node in model.graph.node:
@@ -51,7 +55,7 @@ def with_qdq(source: ModelProto, layers: Collection[str], ranges: Mapping[str, f
     )
     quantised: ModelProto = quantiser.quantize_model()
     quantiser.model.topological_sort()
-    # It declares ONNX Runtime's own operators, and uses none.
+    # The quantiser declares ONNX Runtime's own operators, and uses none.
     used = {node.domain for node in quantised.graph.node} | {entry.domain for entry in source.opset_import}
     for entry in [entry for entry in quantised.opset_import if entry.domain not in used]:
         quantised.opset_import.remove(entry)

@@ -17,21 +17,25 @@ from foveate.errors import DataError, InputError, OptionError
 from foveate.sources.paths import find_files, is_media, is_video
 from foveate.sources.reading import read_frames
 
-_FEWEST_CALIBRATED, _MOST_CALIBRATED, _MOST_COMPARED = 8, 128, 500
-_RUNS = 24
+_FEWEST_CALIBRATED = 8
+_MOST_CALIBRATED = 128
+_MOST_COMPARED = 500
+_RUNS = 24  # of neighbouring pictures, of which every third goes to calibration
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Still:
+    """An image file or a video's frame, which is decoded only when it is needed."""
+
     path: str
     frame: int = 0  # of a video
     bit_depth: int | None = None  # of a 16-bit image
 
 
 def find_stills(sources: Sequence[str], bit_depth: int | None = None) -> list[Still]:
-    """Every image, and every frame of every video."""
+    """Return every image, and every frame of every video."""
     stills = list[Still]()
     for file in (file for source in sources for file in find_files(source)):
         if isinstance(file, InputError):
@@ -48,28 +52,32 @@ def find_stills(sources: Sequence[str], bit_depth: int | None = None) -> list[St
 
 
 def hold_back(stills: list[Still]) -> tuple[list[Still], list[Still]]:
-    """Those to calibrate on, and those to compare on. They part in runs, since a video's neighbours are near copies."""
-    run, seen = max(len(stills) // _RUNS, 1), set[bytes]()
-    first, others = ([still for at, still in enumerate(stills) if (at // run % 3 == 0) == side] for side in (1, 0))
-    return _for_calibration(first, len(stills), seen), _distinct(spread(others, _MOST_COMPARED), seen)
+    """Return those to calibrate on, and those to compare on. They part in runs, since neighbours are near copies."""
+    run = max(len(stills) // _RUNS, 1)
+    third = [still for at, still in enumerate(stills) if at // run % 3 == 0]
+    others = [still for at, still in enumerate(stills) if at // run % 3 != 0]
+    seen = set[bytes]()
+    return _for_calibration(third, len(stills), seen), _distinct(spread(others, _MOST_COMPARED), seen)
 
 
 def keep_apart(stills: list[Still], samples: list[Sample]) -> tuple[list[Still], list[Sample]]:
-    """Those to calibrate on, and the samples to score. Where most are labelled too, calibration takes a quarter."""
-    stills, identity = spread(stills, 4 * _MOST_CALIBRATED), cache(_identity)
-    known = {identity(sample.path) for sample in samples}
-    others = [still for still in stills if identity(still.path) not in known]
+    """Return those to calibrate on, and the samples to score. If most are labelled, calibration takes a quarter."""
+    stills = spread(stills, 4 * _MOST_CALIBRATED)
+    identity = cache(_identity)
+    labelled = {identity(sample.path) for sample in samples}
+    others = [still for still in stills if identity(still.path) not in labelled]
     calibration = _for_calibration(others if len(others) * 4 >= len(stills) else stills[::4], len(stills), set())
     taken = {identity(still.path) for still in calibration}
     return calibration, [sample for sample in samples if identity(sample.path) not in taken]
 
 
 def spread(stills: Sequence[Still], most: int) -> list[Still]:
-    """From first to last, evenly."""
+    """Return up to `most`, evenly spaced from the first to the last."""
     return [stills[at] for at in np.linspace(0, len(stills) - 1, min(most, len(stills))).astype(int)]
 
 
 def images_of(stills: Collection[Still]) -> Iterator[Image]:
+    """Decode the pictures, and raise the error of any that can't be."""
     for _, image in _read(stills):
         if isinstance(image, InputError):
             raise image
@@ -77,6 +85,7 @@ def images_of(stills: Collection[Still]) -> Iterator[Image]:
 
 
 def _read(stills: Collection[Still]) -> Iterator[tuple[Still, Image | InputError]]:
+    """Yield each picture or its error. A video is read once, as far as the last frame that is wanted."""
     by_file: dict[str, dict[int, Still]] = {}
     for still in stills:
         by_file.setdefault(still.path, {})[still.frame] = still
@@ -98,7 +107,7 @@ def _for_calibration(stills: list[Still], given: int, seen: set[bytes]) -> list[
 
 
 def _distinct(stills: list[Still], seen: set[bytes]) -> list[Still]:
-    """Those that can be read, and whose pixels have not been `seen`."""
+    """Return those that can be read and whose pixels have not been `seen`, and add theirs to that."""
     distinct = []
     for still, image in _read(stills):
         if isinstance(image, InputError):
@@ -110,7 +119,7 @@ def _distinct(stills: list[Still], seen: set[bytes]) -> list[Still]:
 
 
 def _identity(path: str) -> bytes:
-    """The same for copies of an image file."""
+    """Return a key that is the same for copies of an image file."""
     with suppress(OSError):  # whoever decodes it will say why
         if not is_video(path):
             return sha256(Path(path).read_bytes()).digest()

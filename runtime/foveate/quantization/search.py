@@ -4,18 +4,17 @@ import logging
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from foveate.arrays import Size
 from foveate.backends.choosing import cpu_target
-from foveate.datasets import open_data
 from foveate.errors import AccuracyError, OptionError
 from foveate.evaluation.baseline import Changes
 from foveate.evaluation.comparing import speeds
 from foveate.evaluation.running import Evaluator, Progress
-from foveate.evaluation.settings import Settings
+from foveate.evaluation.settings import DataKeywords, Keywords
 from foveate.files import require_writable, save
 from foveate.loading import AnyPath, load, reading_model, require_file
 from foveate.masking import refuse_addresses
@@ -24,15 +23,21 @@ from foveate.quantization.judges import ByAgreement, ByLabels, Judge
 from foveate.quantization.pictures import Still, find_stills, hold_back, images_of, keep_apart, spread
 from foveate.quantization.trials import Trials
 
-_RANKED_ON, _TIMED_ON = 8, 20  # pictures
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_RANKED_ON = 8  # pictures
+_TIMED_ON = 20  # pictures
 _FLOAT_SHARES = (0, 0.04, 0.08, 0.15, 0.25, 0.4, 0.6)  # of the layers; past that, INT8 is not worth its name
-_CHEAP_SHARE = 0.25
+_CHEAP_SHARE = 0.25  # so many layers can stay in float at little cost in speed
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Quantized:
+    """What the INT8 copy lost and gained."""
+
     loss: Changes
     basis: str  # what that was measured on
     calibrated_on: int
@@ -41,7 +46,8 @@ class Quantized:
     milliseconds: tuple[float, ...]  # for a picture on this CPU: the float model, and the new one
 
     def __str__(self) -> str:
-        (before, after), count = self.milliseconds, len(self.int8_layers)
+        before, after = self.milliseconds
+        count = len(self.int8_layers)
         return (
             f"{self.loss}\n\nMeasured on {self.basis}, after calibrating on {self.calibrated_on}.\n"
             f"{count} of the {count + len(self.float_layers)} layers that may be INT8 are.\n"
@@ -56,23 +62,22 @@ def quantize(
     *,
     data: AnyPath | None = None,
     max_drop: float = 1,
-    split: str | None = None,
-    images: AnyPath | None = None,
-    names: Sequence[str] | None = None,
-    by_id: bool = False,
-    skip_bad: bool = False,
     bit_depth: int | None = None,
     imgsz: int | Size | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
+    **keywords: "Unpack[DataKeywords]",
 ) -> Quantized:
     """Write an INT8 copy of an ONNX file, unless it loses more than `max_drop` points: that raises AccuracyError.
 
-    `calib` names images or videos of real scenes. The loss is in mAP or top-1 on `data`, which `evaluate`'s options go
-    with. Without data it is in agreement with the float model, on pictures that are held back from `calib`.
+    `calib` names images or videos of real scenes. The loss is in mAP or top-1 on `data`, which is read as `evaluate`
+    reads it, with its keywords `split`, `images`, `names`, `by_id` and `skip_bad`. Without data the loss is in
+    agreement with the float model, on pictures that are held back from `calib`.
     """
+    if unknown := keywords.keys() - DataKeywords.__annotations__.keys():
+        raise OptionError(f"There is no option {min(unknown)!r}. Use {', '.join(DataKeywords.__annotations__)}.")
     require_file(model)
-    refuse_addresses(model=model, output=output, data=data, images=images)
+    refuse_addresses(model=model, output=output, data=data, images=keywords.get("images"))
     _check_arguments(Path(model), Path(output), max_drop)
     depth = checked_bit_depth(bit_depth)
     with reading_model(model) as content:
@@ -85,12 +90,11 @@ def quantize(
         calibration, held_back = hold_back(stills)
         judge = ByAgreement(held_back, original, max_drop)
     else:
-        labelled = open_data(Path(data), original.spec, split, None if images is None else Path(images))
-        settings = Settings.of(original, original.spec.imgsz, labelled.most_objects, {})
-        calibration, labelled.samples = keep_apart(stills, labelled.samples)
-        log.info("Measuring the float model on %d images.", len(labelled.samples))
+        evaluator = Evaluator.open(Path(data), original, original.spec.imgsz, cast(Keywords, keywords))
+        calibration, samples = keep_apart(stills, evaluator.data.samples)
+        log.info("Measuring the float model on %d images.", len(samples))
         judge = ByLabels(
-            Evaluator(labelled, settings, tuple(names or ()), by_id, skip_bad), original, max_drop, progress
+            replace(evaluator, data=replace(evaluator.data, samples=samples)), original, max_drop, progress
         )
     log.info("Calibrating on %d images.", len(calibration))
     trials.calibrate(images_of(calibration))
@@ -110,6 +114,8 @@ def quantize(
 
 
 class _Candidate(NamedTuple):
+    """One try of the search."""
+
     file: bytes
     loss: Changes
     int8_layers: list[str]
@@ -117,17 +123,22 @@ class _Candidate(NamedTuple):
 
 
 def _search(trials: Trials, judge: Judge, aim: float, stills: list[Still], progress: Progress | None) -> _Candidate:
-    """The first of several tries to scrape past a limit was partly lucky, and may miss it on other pictures. So this
-    goes on until the loss is down to `aim`, for as long as that costs little speed."""
-    layers, best = trials.layers, None
-    for kept in sorted({math.ceil(share * len(layers)) for share in _FLOAT_SHARES} - {len(layers)}):
-        if kept and layers is trials.layers:
+    """Keep ever more of the most sensitive layers in float, and return the best try.
+
+    The first try to scrape past a limit was partly lucky, and may miss it on other pictures. So the search goes on
+    until the loss is down to `aim`, for as long as that costs little speed.
+    """
+    layers = trials.layers
+    counts = sorted({math.ceil(share * len(layers)) for share in _FLOAT_SHARES} - {len(layers)})
+    best = None
+    for attempt, kept in enumerate(counts):
+        if attempt == 1:  # ranking is slow, and the first try, with every layer in INT8, needs none
             log.info("Finding the most sensitive of %d layers.", len(layers))
             layers = trials.ranked(list(images_of(spread(stills, _RANKED_ON))), progress)
         file = trials.file(layers[kept:])
         latest = _Candidate(file, judge.loss(trials.load(file)), layers[kept:], layers[:kept])
         log.info("With %d layers in float, the loss is %.2f points.", kept, latest.loss.drop)
-        best = min(best or latest, latest, key=lambda it: (bool(it.loss.failures), it.loss.drop))
+        best = min(best or latest, latest, key=lambda candidate: (bool(candidate.loss.failures), candidate.loss.drop))
         if not best.loss.failures and (best.loss.drop <= aim or kept >= _CHEAP_SHARE * len(layers)):
             break
     assert best

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import onnx
 
-from foveate.agreement.results import Agreement
 from foveate.arrays import Image, Size
 from foveate.backends import CpuTarget
 from foveate.errors import ModelError
-from foveate.evaluation.comparing import with_leeway
+from foveate.evaluation.comparing import agreement_with, with_leeway
 from foveate.evaluation.running import Progress
 from foveate.graph.cached import cached_plan
 from foveate.graph.integers import tune_integers
@@ -30,13 +29,17 @@ _WEIGHTS = {"unmatched": 0.25, "area bias": 0}  # on a few pictures, these are t
 
 
 class Trials:
+    """Makes INT8 versions of one model file. Call `calibrate` before `file` or `ranked`."""
+
     def __init__(
         self, onnx_bytes: bytes, target: CpuTarget, imgsz: int | Size | None = None, bit_depth: int | None = None
     ) -> None:
-        self.plan, self._target = cached_plan(onnx_bytes), target
-        self._file, self._trunk = parse(onnx_bytes, prefix=""), onnx.load_model_from_string(self.plan.graphs[TRUNK])
+        self._plan = cached_plan(onnx_bytes)
+        self._target = target
+        self._file = parse(onnx_bytes, prefix="")
+        self._trunk = onnx.load_model_from_string(self._plan.graphs[TRUNK])
         whole = Network(parse(onnx_bytes))
-        if self.plan.quantised:
+        if self._plan.quantised:
             raise ModelError("it is quantised already. Start from the float file.")
         if (opset := whole.opset) < _PER_CHANNEL_OPSET:
             raise ModelError(f"it has opset {opset}, and INT8 needs 13. Export its checkpoint with `foveate export`.")
@@ -44,42 +47,41 @@ class Trials:
         if not self._layers:
             raise ModelError("it has next to no convolutions, and foveate quantises only those.")
         self.layers = [node.output[0].removeprefix(PREFIX) for node in self._layers]
-        self.original = from_plan(self.plan, target, imgsz)
+        self.original = from_plan(self._plan, target, imgsz)
         self.original.bit_depth = bit_depth
         self._size = self.original.spec.imgsz
         self._ranges: dict[str, float] = {}
 
     def calibrate(self, images: Iterable[Image]) -> None:
-        """On the very bytes that the runtime would hand the network."""
-        network, pipeline = Network(self._trunk), HostPipeline(self.plan, self._target, self._size)
+        """Find each tensor's range, on the very bytes that the runtime would hand the network."""
+        network = Network(self._trunk)
+        pipeline = HostPipeline(self._plan, self._target, self._size)
         session = self._target.open(network.model(tensors_of(self._layers)).SerializeToString())
-        self._ranges = calibrate(
-            network, session, (pipeline.input_for([image] * pipeline.batch_size) for image in images)
-        )
+        batches = (pipeline.input_for([image] * pipeline.batch_size) for image in images)
+        self._ranges = calibrate(network, session, batches)
 
     def file(self, layers: Collection[str]) -> bytes:
-        """The model file, with these layers in INT8."""
+        """Return the model file, with these layers in INT8."""
         ranges = {name.removeprefix(PREFIX): most for name, most in self._ranges.items()}
         return with_qdq(self._file, layers, ranges).SerializeToString()
 
     def load(self, file: bytes) -> Model:
-        """As `foveate.load` will, but without filling the cache with tries."""
+        """Load a file as `foveate.load` will, but without filling the cache with tries."""
         model = from_plan(specialise(file), self._target, self._size)
         model.bit_depth = self.original.bit_depth
         return model
 
     def ranked(self, images: Sequence[Image], progress: Progress | None) -> list[str]:
-        """The layers, from the one that changes the results most when it alone is quantised."""
+        """Return the layers, from the one that changes the results most when it alone is quantised."""
         expected = [with_leeway(self.original, image, _FAINT) for image in images]
 
         def harm(layer: str) -> float:
             network = Network(with_qdq(self._trunk, [PREFIX + layer], self._ranges))
             tune_integers(network)
-            graphs = {**self.plan.graphs, TRUNK: network.model(network.outputs).SerializeToString()}
-            model, total = from_plan(replace(self.plan, graphs=graphs), CpuTarget(1), self._size), Agreement()
-            for image, result in zip(images, expected, strict=True):
-                total.add(Agreement.of(result, with_leeway(model, image, _FAINT), _FAINT))
-            return sum(value * _WEIGHTS.get(name, 1) for name, value in total.differences().items())
+            graphs = {**self._plan.graphs, TRUNK: network.model(network.outputs).SerializeToString()}
+            model = from_plan(replace(self._plan, graphs=graphs), CpuTarget(1), self._size)
+            differences = agreement_with(expected, model, images, _FAINT).differences()
+            return sum(value * _WEIGHTS.get(name, 1) for name, value in differences.items())
 
         harms = []
         for value in in_order(self._target.threads, harm, self.layers):
