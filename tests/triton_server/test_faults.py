@@ -9,7 +9,7 @@ import pytest
 
 import foveate
 from foveate.triton import wire
-from foveate.triton.address import Address
+from foveate.triton.address import TritonAddress
 from foveate.triton.kserve import JSON_LENGTH
 from support.compare import assert_same
 from support.servers import PATIENCE, free_port, web_server
@@ -170,9 +170,9 @@ def test_a_wrong_port_or_name_is_named(server):
 )
 def test_a_wrong_address_is_refused(rest, reason):
     with pytest.raises(foveate.OptionError, match=reason) as caught:
-        Address.parse(f"triton://{rest}")
+        TritonAddress.parse(f"triton://{rest}")
     assert "secret" not in str(caught.value)
 
 
 def test_an_address_has_tritons_port_by_default():
-    assert str(Address.parse("triton://[::1]/belt.v2?patience=0")) == "triton://[::1]:8000/belt.v2"
+    assert str(TritonAddress.parse("triton://[::1]/belt.v2?patience=0")) == "triton://[::1]:8000/belt.v2"

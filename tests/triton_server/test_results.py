@@ -12,8 +12,8 @@ import pytest
 import foveate
 from foveate.demo.bundled import bundled_model
 from foveate.demo.conveyor import scene
-from foveate.triton.address import Address
-from foveate.triton.transport import Transport
+from foveate.triton.address import TritonAddress
+from foveate.triton.endpoint import InferenceEndpoint
 from foveate.triton.wire import read_header, write_header
 from support.compare import assert_same
 from triton_server.real import ODD_NAMES, VENV, plain
@@ -113,9 +113,9 @@ def test_bad_requests_fail_alone_in_their_batch(server):
         ({"request": good, "image": plain(9, 200, 9)[:7]}, 1),
         ({"request": good, "image": plain(200, 9, 9)[:, :9]}, 2),
     ]
-    transport = Transport(Address.parse(server.url("patient?timeout=60")))
+    endpoint = InferenceEndpoint(TritonAddress.parse(server.url("patient?timeout=60")))
     with ThreadPoolExecutor(8) as threads:
-        replies = [threads.submit(transport.exchange, tensors) for tensors, _ in requests]
+        replies = [threads.submit(endpoint.exchange, tensors) for tensors, _ in requests]
     for reply, (_, expected) in zip(replies, requests, strict=True):
         if isinstance(expected, str):
             with pytest.raises(foveate.ModelError, match=expected):

@@ -1,4 +1,4 @@
-"""Settling the device, the backend and the precision."""
+"""Settling the device, the backend and the precision, from the table of backends."""
 
 import ctypes
 import logging
@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING
 
 from foveate.backends import CpuTarget, GpuTarget
 from foveate.backends.cores import usable_cores
+from foveate.backends.table import CPU_BACKENDS, GPU_BACKENDS, PRECISIONS, backend_choices, matching
 from foveate.errors import DeviceError, OptionError
 from foveate.options import one_of, positive_int
 
 if TYPE_CHECKING:
-    from foveate.backends.engine import GpuBackend
     from foveate.cuda.driver import Gpu
 
-BACKENDS = ("auto", "onnxruntime", "openvino", "tensorrt")
-PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
+BACKENDS = backend_choices()
 
 log = logging.getLogger(__name__)
 
@@ -25,64 +24,83 @@ log = logging.getLogger(__name__)
 def choose_target(
     device: str = "auto", backend: str = "auto", precision: str = "auto", threads: int | None = None
 ) -> CpuTarget | GpuTarget:
-    """Settle each "auto". An explicit choice that can't be met is an error, never a quiet fallback."""
+    """Return the device to run on. An explicit choice that can't be met is an error, never a quiet fallback.
+
+    On a CPU the backend may stay at "auto", for a trial with the model to settle.
+    """
     if device == "auto":  # a GPU image sets this, so that it can never quietly run on the CPU
         device = os.environ.get("FOVEATE_DEVICE") or device
-    on_gpu, cpu = needs_gpu(device, backend, precision), cpu_target(threads)
-    if on_gpu:
+    cpu = cpu_target(threads)
+    if needs_gpu(device, backend, precision):
         return gpu_target(int(device.partition(":")[2] or 0), backend, precision)
-    if device == "auto" and not _needs_openvino(backend, precision) and has_nvidia_driver():
+    if device == "auto" and matching(GPU_BACKENDS, backend, precision) and has_nvidia_driver():
         try:
             return gpu_target(0, backend, precision)
         except DeviceError as error:
             log.warning("Running on the CPU, because the GPU can't be used. %s", error)
-    return replace(cpu, backend=_cpu_backend(backend, precision), precision=precision)
-
-
-def _needs_openvino(backend: str, precision: str) -> bool:
-    return backend == "openvino" or precision == "bf16"
-
-
-def _cpu_backend(backend: str, precision: str) -> str:
-    """Still "auto" if that is left to a trial with the model."""
-    if precision == "bf16":
-        from foveate.backends.openvino import has_bf16
-
-        if not has_bf16():
-            raise DeviceError("This CPU has no BF16 instructions. Leave the precision at auto.")
-        return "openvino"
-    if backend == "auto":
+    if len(matching(CPU_BACKENDS, backend, precision)) > 1:
         backend = os.environ.get("FOVEATE_CPU_BACKEND") or backend
-        one_of("FOVEATE_CPU_BACKEND", backend, ("auto", "onnxruntime", "openvino"))
-    return backend
+        one_of("FOVEATE_CPU_BACKEND", backend, ["auto", *CPU_BACKENDS])
+    return replace(cpu, backend=backend, precision=precision)
+
+
+def checked_device(name: str, device: object) -> object:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device)):
+        raise OptionError(f"{name} must be auto, cpu, cuda or cuda:N, not {device!r}.")
+    return device
 
 
 def needs_gpu(device: str, backend: str, precision: str) -> bool:
-    """Whether only a GPU meets these choices. It is an error if no machine could."""
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device)):
-        raise OptionError(f"device must be auto, cpu, cuda or cuda:N, not {device!r}.")
-    one_of("backend", backend, BACKENDS)
+    """Return whether only a GPU meets these choices. It is an error if no machine could."""
+    checked_device("device", device)
+    one_of("backend", backend, backend_choices())
     one_of("precision", precision, PRECISIONS)
-    needed = device.startswith("cuda") or backend == "tensorrt" or precision == "fp16"
+    known_to_cpus = backend in ("auto", *CPU_BACKENDS) and matching(CPU_BACKENDS, precision=precision)
+    needed = device.startswith("cuda") or not known_to_cpus
     if device == "cpu" and needed:
         raise DeviceError("TensorRT, .engine files and FP16 need a GPU. Leave them out, or leave the device at auto.")
-    if _needs_openvino(backend, precision) and (needed or backend == "onnxruntime"):
+    if not matching(GPU_BACKENDS if needed else CPU_BACKENDS, backend, precision):
+        offers = [
+            f"{name} on {place} has {', '.join(entry.precisions)}"
+            for place, table in (("the CPU", CPU_BACKENDS), ("a GPU", GPU_BACKENDS))
+            for name, entry in table.items()
+        ]
         raise DeviceError(
-            f"The device {device}, the backend {backend} and the precision {precision} don't go together: BF16 needs "
-            "OpenVINO, which runs on the CPU and has no FP16. Leave the others at auto."
+            f"The device {device}, the backend {backend} and the precision {precision} don't go together: "
+            f"{'; '.join(offers)}. Choose one of the three, and leave the others at auto."
         )
     return needed
 
 
 def require_precision(asked: str, quantised: bool) -> None:
-    """A file with Q/DQ nodes runs as INT8, and no other can."""
+    """Refuse a precision that the file can't run in. A file with Q/DQ nodes runs as INT8, and no other can."""
     if asked != "auto" and (asked == "int8") != quantised:
         has = "is quantised, and runs as INT8" if quantised else "has no Q/DQ nodes, which `foveate quantize` adds"
         raise OptionError(f"The precision {asked} doesn't suit this model: it {has}. Leave it at auto.")
 
 
 def cpu_target(threads: int | None = None) -> CpuTarget:
+    """Return the default backend on that many threads, or on all the cores that this process may use."""
     return CpuTarget(usable_cores() if threads is None else positive_int("threads", threads))
+
+
+def cpu_candidates(asked: CpuTarget, quantised: bool) -> list[CpuTarget]:
+    """Return each way that a model may run here, with nothing left at "auto", in the table's order."""
+    require_precision(asked.precision, quantised)
+    precision = asked.precision
+    if precision == "auto":
+        precision = "int8" if quantised else "fp32"
+    names = matching(CPU_BACKENDS, asked.backend, precision)
+    if not names:
+        titles = " or ".join(CPU_BACKENDS[name].title for name in matching(CPU_BACKENDS, precision=precision))
+        raise OptionError(
+            f"An {precision.upper()} model runs on {titles}, where its accuracy was checked. Leave the backend."
+        )
+    # With none installed, the first stays, and says how to install it.
+    installed = [name for name in names if CPU_BACKENDS[name].library_file()] or names[:1]
+    targets = [replace(asked, backend=name, precision=precision) for name in installed]
+    available = [target for target in targets if target.library.available(precision)]
+    return available or [CpuTarget(asked.threads, precision="fp32")]
 
 
 def has_nvidia_driver() -> bool:
@@ -94,6 +112,7 @@ def has_nvidia_driver() -> bool:
 
 
 def usable_gpu(ordinal: int) -> "Gpu":
+    """Open a GPU, or raise DeviceError with the piece that is missing."""
     if not has_nvidia_driver():
         raise DeviceError(
             "There is no NVIDIA driver here (libcuda.so.1 doesn't load). Install it, or start the container with "
@@ -109,6 +128,7 @@ def usable_gpu(ordinal: int) -> "Gpu":
 
 
 def gpu_target(ordinal: int, backend: str, precision: str) -> GpuTarget:
+    """Return the first backend that meets the choices and starts on that GPU."""
     gpu = usable_gpu(ordinal)
     from foveate.cuda.compiler import nvrtc_version
 
@@ -118,19 +138,9 @@ def gpu_target(ordinal: int, backend: str, precision: str) -> GpuTarget:
             "Update the driver, or install the CUDA 12 packages that docs/gpu.md names."
         )
     problems = []
-    for name in ("tensorrt", "onnxruntime") if backend == "auto" else (backend,):
+    for name in matching(GPU_BACKENDS, backend, precision):
         try:
-            return GpuTarget(gpu, name, _gpu_backend(name, gpu), precision)
+            return GpuTarget(gpu, name, GPU_BACKENDS[name].create(gpu), precision)
         except DeviceError as error:
             problems.append(str(error))
     raise DeviceError("\nOr else: ".join(problems))
-
-
-def _gpu_backend(name: str, gpu: "Gpu") -> "GpuBackend":
-    if name == "tensorrt":
-        from foveate.backends.tensorrt import TensorRt
-
-        return TensorRt(gpu)
-    from foveate.backends.onnxruntime_cuda import OnnxRuntimeCuda
-
-    return OnnxRuntimeCuda(gpu)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Shape(NamedTuple):
-    """Of the input, which has three planes."""
+    """The shape of a network's input, which has three planes."""
 
     batch: int
     height: int
@@ -31,12 +31,18 @@ class Profile:
     usual: Shape
     most: Shape
 
+    @classmethod
+    def only(cls, shape: Shape) -> "Profile":
+        return cls(shape, shape, shape)
+
     def admits(self, shape: Shape) -> bool:
         return all(low <= value <= high for low, value, high in zip(self.least, shape, self.most, strict=True))
 
 
 @dataclass(frozen=True)
 class Tensor:
+    """The shape and the type of an input or an output."""
+
     shape: tuple[int, ...]
     dtype: np.dtype[Any]  # FP32 or FP16
 
@@ -54,7 +60,7 @@ class Buffers:
 
 
 class Engine(Protocol):
-    """It serves one thread at a time, with the GPU's context current."""
+    """A network that is open on a GPU. It serves one thread at a time, with the GPU's context current."""
 
     stream: "Stream"  # where its work goes
     profiles: list[Profile]
@@ -66,7 +72,7 @@ class Engine(Protocol):
         """Run in the stream's order."""
 
     def for_capture(self, shape: Shape, buffers: Buffers) -> Callable[[], None] | None:
-        """The same run with state of its own, fit to be recorded in a CUDA graph. None if there can be none."""
+        """Return the same run with state of its own, which a CUDA graph can record; or None if there can be none."""
 
 
 @dataclass(frozen=True)
@@ -79,11 +85,15 @@ class Recipe:
 
 
 class GpuBackend(Protocol):
-    """Creating one proves that it can run on its GPU, or raises DeviceError with the missing piece."""
+    """A library that runs graphs on a GPU. A new one needs an entry in `table.GPU_BACKENDS`.
+
+    Its class is called with the `Gpu`. That proves that it can run there, or raises DeviceError with the missing piece.
+    """
 
     version: str  # with its name, for people to read
 
-    def build(self, graph: bytes, recipe: Recipe) -> bytes: ...
+    def build(self, graph: bytes, recipe: Recipe) -> bytes:
+        """Return the plan for an ONNX graph: the bytes that `open` takes, and that the cache keeps."""
 
     def open(self, plan: bytes) -> Engine | None:
-        """None if the plan is damaged or was built for something else."""
+        """Open a plan. Return None if it is damaged or was built for something else."""

@@ -9,12 +9,37 @@ from pathlib import Path
 import onnxruntime
 
 from foveate.arrays import Array
+from foveate.backends import CpuBackend, CpuTarget, Session
 from foveate.backends.cores import cpu_name, has_vnni
 from foveate.backends.forks import ForkSafeLock, never_close_in_a_child
 from foveate.errors import ModelError
 
 
+class OnnxRuntime(CpuBackend):
+    most_threads_for_winograd = 2  # the transforms run on one
+
+    def open(self, graph: bytes, target: CpuTarget) -> Session:
+        return OnnxRuntimeSession(graph, target.threads)
+
+    def prepare(self, graph: bytes) -> bytes:
+        """Return the graph as ONNX Runtime rewrites it for this CPU, which opens in a third of the time."""
+        options = _session_options(threads=1)
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, "graph.ort")
+                options.optimized_model_filepath = str(path)
+                onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+                return path.read_bytes()
+        except Exception:  # there is nowhere to write; or opening the graph will say what is wrong with it
+            return graph
+
+    def prepared_for(self) -> str:
+        return f"{onnxruntime.__version__} {cpu_name()}"
+
+
 class OnnxRuntimeSession:
+    """An open graph, which also works in a forked child."""
+
     def __init__(self, graph: bytes, threads: int) -> None:
         self._open = partial(_open, graph, threads)
         self._session = self._open()
@@ -28,6 +53,7 @@ class OnnxRuntimeSession:
             self._adopt()
         self._runs.append(None)
         try:
+            # ONNX Runtime hands over these tensors without a copy, so IO binding would gain nothing.
             return dict(zip(self._outputs, self._session.run(self._outputs, tensors), strict=True))
         except Exception as error:
             shapes = [tensor.shape for tensor in tensors.values()]
@@ -45,9 +71,7 @@ class OnnxRuntimeSession:
 
 
 def _open(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 4  # failures arrive as exceptions
+    options = _session_options(threads)
     # A memory pattern is kept for every input shape ever seen, and windows come in thousands of shapes.
     options.enable_mem_pattern = False
     # Each session has its own threads. Left spinning after a run, they would take cores from the next session.
@@ -64,19 +88,8 @@ def _open(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
     return session
 
 
-def prepared(graph: bytes) -> bytes:
-    """The graph as ONNX Runtime rewrites it for this CPU, which opens in a third of the time."""
+def _session_options(threads: int) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            options.optimized_model_filepath = str(path := Path(folder, "graph.ort"))
-            onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-            return path.read_bytes()
-    except Exception:  # there is nowhere to write; or opening the graph will say what is wrong with it
-        return graph
-
-
-def prepared_for() -> str:
-    """All that a prepared graph depends on."""
-    return f"{onnxruntime.__version__} {cpu_name()}"
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # failures arrive as exceptions
+    return options

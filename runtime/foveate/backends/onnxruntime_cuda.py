@@ -16,16 +16,21 @@ from foveate.cuda.driver import Gpu, Stream
 from foveate.cuda.memory import DeviceMemory
 from foveate.errors import DeviceError
 
-PROVIDER, DEVICE = "CUDAExecutionProvider", "cuda"
+PROVIDER = "CUDAExecutionProvider"
+DEVICE = "cuda"
 
 _FLOAT = np.dtype(np.float32)
 
 
 class OnnxRuntimeCuda:
-    """It compiles nothing ahead of time, so a plan is the profiles as a line of JSON, and then the graph."""
+    """The `GpuBackend` for ONNX Runtime.
+
+    It compiles nothing ahead of time, so a plan is the profiles as a line of JSON, and then the graph.
+    """
 
     def __init__(self, gpu: Gpu) -> None:
-        self._gpu, self.version = gpu, f"ONNX Runtime {onnxruntime.__version__}"
+        self._gpu = gpu
+        self.version = f"ONNX Runtime {onnxruntime.__version__}"
         if PROVIDER not in onnxruntime.get_available_providers():
             raise DeviceError("This onnxruntime has no CUDA provider. In foveate's folder: make use-onnxruntime-gpu")
         if hasattr(onnxruntime, "preload_dlls"):  # finds the CUDA and cuDNN that pip installed
@@ -57,10 +62,17 @@ class OnnxRuntimeCuda:
 
 
 class OnnxRuntimeEngine:
+    """A session that reads and writes the caller's buffers."""
+
+    input_dtype: np.dtype[Any] = _FLOAT
+
     def __init__(self, gpu: Gpu, session: Any, profiles: list[Profile]) -> None:
-        self.stream, self.profiles, self.input_dtype = Stream(gpu), profiles, _FLOAT
-        self._session, self._device = session, (DEVICE, gpu.ordinal)
-        self._input, self._names = session.get_inputs()[0].name, [output.name for output in session.get_outputs()]
+        self.stream = Stream(gpu)
+        self.profiles = profiles
+        self._session = session
+        self._device = (DEVICE, gpu.ordinal)
+        self._input = session.get_inputs()[0].name
+        self._names = [output.name for output in session.get_outputs()]
         self._outputs: dict[Shape, dict[str, Tensor]] = {}
 
     def outputs(self, shape: Shape) -> dict[str, Tensor]:
@@ -82,7 +94,7 @@ class OnnxRuntimeEngine:
         self._run(binding)
 
     def for_capture(self, shape: Shape, buffers: Buffers) -> None:
-        """It allocates and synchronises as it runs, which a capture forbids."""
+        """Return None: ONNX Runtime allocates and synchronises as it runs, which a capture forbids."""
 
     def _binding(self, shape: Shape, address: int) -> Any:
         binding = self._session.io_binding()

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from foveate.arrays import Array
-from foveate.backends import CpuTarget, Session
+from foveate.backends import CpuBackend, CpuTarget, Session
 from foveate.backends.forks import ForkSafeLock, never_close_in_a_child
 from foveate.errors import DeviceError, ModelError
 
@@ -29,9 +29,24 @@ _compiled_in: set[int] = set()  # the id of the process that has started OpenVIN
 log = logging.getLogger(__name__)
 
 
+class OpenVino(CpuBackend):
+    """It takes no Winograd convolutions, whose transforms cost it as much as their products save."""
+
+    def open(self, graph: bytes, target: CpuTarget) -> Session:
+        return OpenVinoSession(graph, target)
+
+    def available(self, precision: str) -> bool:
+        if precision == "bf16" and not has_bf16():
+            raise DeviceError("This CPU has no BF16 instructions. Leave the precision at auto.")
+        if _lost_to_a_fork():
+            _warn_of_fork(os.getpid())
+            return False
+        return True
+
+
 @cache
 def core() -> Any:
-    """The process's OpenVINO core. Call it with `_first_use` held."""
+    """Return the process's OpenVINO core. Call it with `_first_use` held."""
     # Importing openvino reports to an analytics service, unless it fails to find the package that does so.
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     try:
@@ -48,13 +63,13 @@ def has_bf16() -> bool:
         return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-def lost_to_a_fork() -> bool:
-    """Whether this process was forked after OpenVINO started its threads. Even a new model would wait for those."""
+def _lost_to_a_fork() -> bool:
+    """Return whether this process was forked after OpenVINO started its threads. Any model would wait for those."""
     return bool(_compiled_in) and os.getpid() not in _compiled_in
 
 
 @cache
-def warn_of_fork(process: int) -> None:
+def _warn_of_fork(process: int) -> None:
     """Say, once in each process, that ONNX Runtime has taken over."""
     log.warning(
         "Process %d was forked after OpenVINO started, so it runs on ONNX Runtime, in FP32. "
@@ -64,27 +79,27 @@ def warn_of_fork(process: int) -> None:
 
 
 class OpenVinoSession:
-    """`callers` runs can go on at once, each on `threads` threads. In a forked child, ONNX Runtime runs the graph."""
+    """An open graph, which is compiled for each shape at its first run. In a forked child, ONNX Runtime runs it."""
 
-    def __init__(self, graph: bytes, threads: int, precision: str, callers: int) -> None:
+    def __init__(self, graph: bytes, target: CpuTarget) -> None:
         self._graph = graph
-        self._threads = threads
+        self._threads = target.threads
         self._settings = {
-            "INFERENCE_PRECISION_HINT": _PRECISIONS[precision],  # its own default is BF16 or FP16 where a CPU has it
-            "INFERENCE_NUM_THREADS": threads * callers,
-            "NUM_STREAMS": callers,
+            "INFERENCE_PRECISION_HINT": _PRECISIONS[target.precision],  # its default is BF16 or FP16 if a CPU has it
+            "INFERENCE_NUM_THREADS": target.threads * target.callers,
+            "NUM_STREAMS": target.callers,
             "ENABLE_HYPER_THREADING": True,  # or else it would leave out some of the threads that were asked for
             "ENABLE_CPU_PINNING": False,  # pinned, every model and process would crowd onto the first cores
         }
         self._compiled: dict[Shapes | None, _CompiledGraph] = {}  # None is the key of the one that takes any shape
         self._stand_in: Session | None = None
         never_close_in_a_child(self)
-        if not lost_to_a_fork():
+        if not _lost_to_a_fork():
             with _first_use, _failing("load the model"):
                 self._model = core().read_model(graph)
 
     def run(self, tensors: Mapping[str, Array]) -> dict[str, Array]:
-        if lost_to_a_fork():
+        if _lost_to_a_fork():
             return (self._stand_in or self._open_stand_in()).run(tensors)
         shapes = tuple((name, tensor.shape) for name, tensor in tensors.items())
         with _failing(f"run it on inputs of shape {[shape for _, shape in shapes]}"):
@@ -109,7 +124,7 @@ class OpenVinoSession:
 
     def _open_stand_in(self) -> Session:
         with _first_use:
-            warn_of_fork(os.getpid())
+            _warn_of_fork(os.getpid())
             self._stand_in = self._stand_in or CpuTarget(self._threads).open(self._graph)
             return self._stand_in
 

@@ -11,7 +11,7 @@ _QUOTA_FILES = {"cgroup2": ("cpu.max",), "cgroup": ("cpu.cfs_quota_us", "cpu.cfs
 
 
 def cpu_quota(process: Path = Path("/proc/self")) -> float:
-    """How many cores' worth of time the tightest group allows, of the process's own and those above it; or inf."""
+    """Return how many cores' worth of time the process's group and those above it allow, or inf."""
     try:
         return min((_quota_of(folder, kind) for folder, kind in _groups(process)), default=math.inf)
     except OSError:  # this is not Linux, or /proc is hidden
@@ -19,7 +19,7 @@ def cpu_quota(process: Path = Path("/proc/self")) -> float:
 
 
 def _groups(process: Path) -> Iterator[tuple[Path, str]]:
-    """The folder and the file system of each visible group that holds the process."""
+    """Yield the folder and the file system of each visible group that holds the process."""
     own = _own_groups(process)
     for line in _lines(process / "mountinfo"):
         mount, _, file_system = line.partition(" - ")
@@ -33,7 +33,7 @@ def _groups(process: Path) -> Iterator[tuple[Path, str]]:
 
 
 def _own_groups(process: Path) -> dict[str, PurePosixPath]:
-    """The process's group under version 2, and for version 1's `cpu` controller. A host may have both."""
+    """Return the process's group under version 2, and for version 1's `cpu` controller. A host may have both."""
     groups = {}
     for line in _lines(process / "cgroup"):
         _, controllers, path = line.split(":", 2)
@@ -53,10 +53,10 @@ def _quota_of(folder: Path, kind: str) -> float:
 
 
 def _lines(path: Path) -> list[str]:
-    """A path in the file may hold any byte but a line feed."""
+    """Read a file of /proc. A path in it may hold any byte but a line feed."""
     return [os.fsdecode(line) for line in path.read_bytes().split(b"\n") if line]
 
 
 def _unescaped(path: str) -> str:
-    """mountinfo writes a space or a backslash, which systemd's names have, as three octal digits."""
+    """Decode a path of mountinfo, which writes a space or a backslash, as systemd's names have, in octal."""
     return re.sub(r"\\([0-7]{3})", lambda digits: chr(int(digits[1], 8)), path)

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class TensorRt:
+    """The `GpuBackend` for TensorRT."""
+
     def __init__(self, gpu: Gpu) -> None:
         try:
             import tensorrt
@@ -31,7 +33,9 @@ class TensorRt:
                 f"TensorRT doesn't load ({error}). In foveate's folder: pip install '.[tensorrt]'. "
                 "On a Jetson it comes with JetPack: make the virtual environment with --system-site-packages."
             ) from error
-        self._trt, self._gpu, self.version = tensorrt, gpu, f"TensorRT {tensorrt.__version__}"
+        self._trt = tensorrt
+        self._gpu = gpu
+        self.version = f"TensorRT {tensorrt.__version__}"
         if [int(number) for number in re.findall(r"\d+", tensorrt.__version__)] < [8, 6]:
             raise DeviceError(f"{self.version} is too old: foveate needs 8.6 or later, or JetPack 6 or later.")
         try:
@@ -44,15 +48,14 @@ class TensorRt:
             ) from error
 
     def build(self, graph: bytes, recipe: Recipe) -> bytes:
-        """On another thread. On the main one, Ctrl-C would be raised inside our logger, and TensorRT swallows that."""
-        gpu, plan = self._gpu, Future[bytes]()
+        """Build on another thread. On the main one, Ctrl-C would be raised in our logger, and TensorRT swallows it."""
+        gpu_model = f"{self._gpu.name} {self._gpu.processors}"
+        plan = Future[bytes]()
 
         def work() -> None:
             try:
-                with gpu.current():
-                    plan.set_result(
-                        build_plan(self._trt, logger(self._trt), graph, recipe, f"{gpu.name} {gpu.processors}")
-                    )
+                with self._gpu.current():
+                    plan.set_result(build_plan(self._trt, logger(self._trt), graph, recipe, gpu_model))
             except BaseException as error:
                 plan.set_exception(error)
 
@@ -68,7 +71,7 @@ class TensorRt:
 
 @cache
 def logger(trt: ModuleType) -> Any:
-    """TensorRT wants one for the whole process. This one passes its messages to `logging`."""
+    """Return the one logger that TensorRT wants for the whole process. It passes its messages to `logging`."""
 
     class Logger(trt.ILogger):  # type: ignore[name-defined,misc]
         def __init__(self) -> None:
@@ -83,7 +86,7 @@ def logger(trt: ModuleType) -> Any:
 
 
 class _Held:
-    """Stands for the last of `objects`, and destroys it before the others, with the GPU's context current."""
+    """A proxy for the last of `objects`. It destroys that one before the others, with the GPU's context current."""
 
     def __init__(self, gpu: Gpu, *objects: Any) -> None:
         self._objects = list(objects)
@@ -94,8 +97,11 @@ class _Held:
 
 
 class TensorRtEngine:
+    """A deserialised plan, with an execution context for each of its profiles."""
+
     def __init__(self, trt: ModuleType, gpu: Gpu, runtime: Any, engine: Any) -> None:
-        self._trt, self._engine = trt, _Held(gpu, runtime, engine)
+        self._trt = trt
+        self._engine = _Held(gpu, runtime, engine)
         names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
         inputs = [name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT]
         shapes = {name: tuple(engine.get_tensor_shape(name)) for name in inputs}
@@ -141,7 +147,7 @@ class TensorRtEngine:
         return context
 
     def _new_context(self, profile: int) -> Any:
-        """None when memory is short, or for an 8.6 engine that was built to give each profile to one context."""
+        """Return a new context, or None if memory is short or an 8.6 engine gives each profile to one context."""
         if hasattr(self._trt, "ExecutionContextAllocationStrategy"):
             context = self._engine.create_execution_context(self._trt.ExecutionContextAllocationStrategy.USER_MANAGED)
         else:
@@ -168,7 +174,8 @@ class TensorRtEngine:
         return Profile(*(Shape(batch, height, width) for batch, _, height, width in map(tuple, shapes)))
 
     def _dtype(self, name: str) -> np.dtype[Any]:
-        kind, layout = self._engine.get_tensor_dtype(name).name, self._engine.get_tensor_format(name).name
+        kind = self._engine.get_tensor_dtype(name).name
+        layout = self._engine.get_tensor_format(name).name
         if kind not in _DTYPES or layout != "LINEAR":
             raise ModelError(f"its tensor {name} is {kind} {layout}, and foveate reads FLOAT or HALF, LINEAR.")
         return np.dtype(_DTYPES[kind])

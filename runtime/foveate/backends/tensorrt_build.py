@@ -12,6 +12,7 @@ _PRECISION_FLAGS = {"fp32": (), "fp16": ("FP16",), "int8": ("FP16", "INT8")}
 
 
 def build_plan(trt: ModuleType, logger: Any, graph: bytes, recipe: Recipe, gpu_model: str) -> bytes:
+    """Build the plan for an ONNX graph. The kernels' timings are cached, which speeds up later builds on that GPU."""
     builder = trt.Builder(logger)
     explicit_batch = getattr(trt.NetworkDefinitionCreationFlag, "EXPLICIT_BATCH", None)
     network = builder.create_network(0 if explicit_batch is None else 1 << int(explicit_batch))

@@ -6,13 +6,13 @@ from typing import Any
 import click
 
 from foveate import loading
-from foveate.cli.shared import build_options, parse_size
+from foveate.cli.shared import build_options, load_option
 
 
 @click.command()
 @click.argument("model", type=click.Path(path_type=Path))
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: the model's name, as .engine]")
-@click.option("--imgsz", callback=parse_size, metavar="N|WxH", help="Network size.  [default: the model's]")
+@load_option("imgsz")
 @click.option("--check", multiple=True, metavar="IMAGES", help="Also compare on these (the first 100).")
 @build_options
 def build(model: Path, output: Path | None, **settings: Any) -> None:
@@ -25,6 +25,7 @@ def build(model: Path, output: Path | None, **settings: Any) -> None:
 
 
 def build_and_report(model: Path, output: Path, **settings: Any) -> None:
+    """Build an engine file, and print its check and what it was built for."""
     from foveate.engines.file import unpack
 
     click.echo(loading.build(model, output, **settings))

@@ -10,6 +10,7 @@ import numpy as np
 
 from foveate.backends import CpuTarget
 from foveate.backends.choosing import choose_target
+from foveate.backends.table import CPU_BACKENDS
 from foveate.cache import cache_folder, usable_folder
 from foveate.cli.doctor_gpu import gpu_fields
 from foveate.cli.shared import show_fields
@@ -22,7 +23,7 @@ from foveate.sources.local import has_gstreamer
 from foveate.version import __version__
 
 # Each group installs into one folder, so its members overwrite each other, and removing one breaks the rest.
-_RIVALS = (
+_CLASHING = (
     ("onnxruntime-gpu", "onnxruntime"),
     ("opencv-contrib-python", "opencv-python", "opencv-contrib-python-headless", "opencv-python-headless"),
     ("tensorrt-cu13", "tensorrt-cu12", "tensorrt-cu11"),
@@ -34,18 +35,15 @@ _CODECS = {"h264": "read H.264", "hevc": "read H.265", "libx264": "write H.264"}
 def doctor() -> None:
     """Say what this machine can do, and how to fix what it can't."""
     problems = list(_clashes())
-    libraries = [f"numpy {np.__version__}", f"OpenCV {cv2.__version__}"]
+    # Some of these add to `problems` as they look.
     show_fields(
         [
             ("foveate", f"{__version__} on Python {platform.python_version()}, {platform.platform(terse=True)}"),
-            ("libraries", ", ".join(libraries + _installed("onnx", *_RIVALS[0], "openvino", "av"))),
+            ("libraries", _libraries()),
             *gpu_fields(problems),
             ("runs on", _runs_on()),
             ("video", _video(problems)),
-            (
-                "MQTT",
-                ", ".join(_installed("paho-mqtt")) or "not installed. In foveate's folder: pip install '.[serve]'",
-            ),
+            ("MQTT", _installed("paho-mqtt") or "not installed. In foveate's folder: pip install '.[serve]'"),
             ("export", _export()),
             ("cache", _cache()),
             ("self-test", _self_test(problems)),
@@ -57,23 +55,29 @@ def doctor() -> None:
         raise click.exceptions.Exit(1)
 
 
-def _installed(*packages: str) -> list[str]:
-    """ "name version" for those that are installed."""
+def _installed(*packages: str) -> str:
+    """Return the names and versions of those packages that are installed, with commas between."""
     from importlib import metadata  # slow to import
 
-    return [f"{name} {found.version}" for name in packages for found in list(metadata.distributions(name=name))[:1]]
+    found = {name: next(iter(metadata.distributions(name=name)), None) for name in packages}
+    return ", ".join(f"{name} {package.version}" for name, package in found.items() if package)
+
+
+def _libraries() -> str:
+    backends = [entry.package for entry in CPU_BACKENDS.values()]
+    others = _installed("onnx", "onnxruntime-gpu", *backends, "av")
+    return f"numpy {np.__version__}, OpenCV {cv2.__version__}, {others}"
 
 
 def _runs_on() -> str:
     target = choose_target()
-    return (
-        f"cpu ({target.threads} thread{'s' * (target.threads > 1)})" if isinstance(target, CpuTarget) else str(target)
-    )
+    return f"cpu ({target.threads_text})" if isinstance(target, CpuTarget) else str(target)
 
 
 def _clashes() -> Iterator[str]:
-    for rivals in _RIVALS:
-        present = [name for name in rivals if _installed(name)]
+    """Yield a problem for each group of packages that overwrite each other here."""
+    for group in _CLASHING:
+        present = [name for name in group if _installed(name)]
         if len(present) > 1:
             yield (
                 f"{' and '.join(present)} overwrite each other's files. Keep one:\n"
@@ -99,9 +103,7 @@ def _video(problems: list[str]) -> str:
 def _export() -> str:
     if not _installed("torch"):
         return "not installed; running models doesn't need it. In foveate's folder: pip install '.[yolo]'"
-    return ", ".join(
-        _installed("torch", "ultralytics-opencv-headless", "ultralytics", "yolov5", "yolo9", "timm", "transformers")
-    )
+    return _installed("torch", "ultralytics-opencv-headless", "ultralytics", "yolov5", "yolo9", "timm", "transformers")
 
 
 def _cache() -> str:

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from foveate.backends.choosing import gpu_target, has_nvidia_driver, usable_gpu
+from foveate.backends.table import GPU_BACKENDS
 from foveate.errors import DeviceError
 
 ROOT = Path("/")
@@ -18,7 +19,7 @@ Field = tuple[str, str]
 
 
 def gpu_fields(problems: list[str]) -> Iterator[Field]:
-    """Lines for the report. Whatever keeps a GPU that is here from being used goes into `problems`."""
+    """Yield lines for the report. Whatever keeps a GPU that is here from being used goes into `problems`."""
     jetson = list(_jetson(problems))
     yield from jetson
     if not jetson and not has_nvidia_driver():
@@ -36,23 +37,21 @@ def _cuda(problems: list[str]) -> Iterator[Field]:
     from foveate.cuda.compiler import Kernels, nvrtc_version
 
     shared = ", shared with the host" if gpu.integrated else ""
-    yield (
-        "GPU",
-        f"{gpu.name} ({gpu.architecture}, {gpu.processors} multiprocessors, {gpu.memory / 2**30:.0f} GiB{shared})",
-    )
+    memory = f"{gpu.memory / 2**30:.0f} GiB{shared}"
+    yield "GPU", f"{gpu.name} ({gpu.architecture}, {gpu.processors} multiprocessors, {memory})"
     release = re.search(r"\b\d+\.\d+(\.\d+)?\b", _read("proc/driver/nvidia/version"))
     yield "driver", f"{release[0] if release else 'unknown release'}, for CUDA up to {gpu.cuda_version}"
     with gpu.current():
         Kernels(gpu)
     yield "NVRTC", f"{nvrtc_version()}: the kernels compile and load"
     reasons = []
-    for backend in ("tensorrt", "onnxruntime"):
+    for backend in GPU_BACKENDS:
         try:
             yield backend, f"{gpu_target(0, backend, 'auto').engines.version}, on the GPU"
         except DeviceError as error:
             reasons.append(str(error))
             yield backend, "not on the GPU"
-    if len(reasons) == 2:
+    if len(reasons) == len(GPU_BACKENDS):
         problems.append("No backend can use the GPU. " + "\nOr else: ".join(reasons))
 
 
@@ -77,6 +76,7 @@ def _jetson(problems: list[str]) -> Iterator[Field]:
 
 
 def _read(name: str) -> str:
+    """Return a system file's text, or nothing if it can't be read."""
     try:
         return (ROOT / name).read_text(errors="replace")
     except OSError:

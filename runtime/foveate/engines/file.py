@@ -27,7 +27,8 @@ class Platform:
 
     @classmethod
     def of(cls, target: GpuTarget) -> "Platform":
-        gpu, system = target.gpu, f"{platform.system()} {platform.machine()}"
+        gpu = target.gpu
+        system = f"{platform.system()} {platform.machine()}"
         return cls(target.engines.version, gpu.name, gpu.architecture, gpu.processors, system)
 
     def __str__(self) -> str:
@@ -36,6 +37,8 @@ class Platform:
 
 @dataclass(frozen=True)
 class Header:
+    """What our engine files say of their plan."""
+
     spec: ModelSpec
     head: HeadLayout | None  # None if the graph runs whole
     precision: str
@@ -50,6 +53,7 @@ class EngineFile:
 
 
 def pack(header: Header, plan: bytes) -> bytes:
+    """Return the content of an engine file."""
     fields = {**asdict(header), "spec": header.spec.to_json(), "version": VERSION, "crc32": zlib.crc32(plan)}
     text = json.dumps({SPEC_KEY: {**fields, _OWN_CRC: _crc_of(fields)}}).encode()
     require_small_metadata("header", len(text))
@@ -57,6 +61,7 @@ def pack(header: Header, plan: bytes) -> bytes:
 
 
 def unpack(content: bytes) -> EngineFile:
+    """Read an engine file of ours or of Ultralytics', or a bare plan."""
     end = 4 + int.from_bytes(content[:4], "little")
     if content[4:5] != b"{":
         return EngineFile(content, None, {})
@@ -64,7 +69,8 @@ def unpack(content: bytes) -> EngineFile:
         raise ModelError("its header is damaged or cut short. Copy or build it again.")
     require_small_metadata("header", end - 4)
     try:
-        metadata, plan = json.loads(content[4:end]), content[end:]
+        metadata = json.loads(content[4:end])
+        plan = content[end:]
         if SPEC_KEY not in metadata:
             return EngineFile(plan, None, metadata)
         fields = frozen(metadata[SPEC_KEY])

@@ -1,4 +1,4 @@
-"""An open engine, from an ONNX file, by way of the cache, or from an engine file."""
+"""Opening an engine: from an ONNX file, by way of the cache, or from an engine file."""
 
 from dataclasses import dataclass, replace
 
@@ -6,7 +6,7 @@ from foveate.arrays import Size
 from foveate.backends import GpuTarget
 from foveate.backends.engine import Engine
 from foveate.cache import Entry, code_hash
-from foveate.engines import Wishes
+from foveate.engines import EngineSettings
 from foveate.engines.building import build_checked
 from foveate.engines.file import Header, Platform, pack, unpack
 from foveate.engines.foreign import foreign_spec
@@ -19,28 +19,32 @@ _REBUILD = "Rebuild it here, from the ONNX file: foveate build MODEL.onnx -o MOD
 
 @dataclass(frozen=True)
 class Loaded:
+    """An open engine, and what its outputs mean."""
+
     engine: Engine
     spec: ModelSpec  # with the size to run at
     head: HeadLayout | None
     precision: str
 
 
-def from_onnx(onnx_bytes: bytes, target: GpuTarget, wishes: Wishes) -> Loaded:
-    """It builds once. Only an engine that passed its check is ever cached."""
-    settings = repr((target.precision, wishes, Platform.of(target), target.gpu.cuda_version))
-    entry = Entry("engines", onnx_bytes, settings, code_hash())
+def from_onnx(onnx_bytes: bytes, target: GpuTarget, settings: EngineSettings) -> Loaded:
+    """Open the cached engine for an ONNX file, or build it. Only an engine that passed its check is ever cached."""
+    built_with = repr((target.precision, settings, Platform.of(target), target.gpu.cuda_version))
+    entry = Entry("engines", onnx_bytes, built_with, code_hash())
     with entry.locked():
         if members := entry.read():
             file = unpack(members["engine"])
             if file.header and (engine := target.engines.open(file.plan)):
                 return Loaded(engine, file.header.spec, file.header.head, file.header.precision)
-        built = build_checked(onnx_bytes, target, wishes)
+        built = build_checked(onnx_bytes, target, settings)
         entry.write({"engine": pack(built.header, built.plan)})
     return Loaded(built.engine, built.header.spec, built.header.head, built.header.precision)
 
 
 def from_engine_file(content: bytes, target: GpuTarget, imgsz: int | Size | None, spec: ModelSpec | None) -> Loaded:
-    file, here = unpack(content), Platform.of(target)
+    """Open an engine file. `spec` describes one that has no header of ours."""
+    file = unpack(content)
+    here = Platform.of(target)
     header = file.header
     if header:
         _require_suitable(header, here, target.precision)

@@ -1,45 +1,64 @@
-"""What a request may set, and for the docs, what it gets back."""
+"""What a request may set, and the shape of the answers, which only the API's own page needs."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from foveate.errors import OptionError
+from foveate.load_options import LOAD_OPTIONS
 from foveate.model import Model
-from foveate.options import Options, Overrides, lowest_conf
+from foveate.options import ClassFilter, Options, lowest_conf, overrides_in
 from foveate.serve.refusal import Refusal
 
 LEAST_CONF = 0.01  # below it, one request could have hundreds of frame-sized masks drawn
 
+# A request may set only these options, within these bounds. The others could make it cost far more than its picture.
+_BOUNDS: dict[str, dict[str, Any]] = {
+    "conf": {"ge": 0, "le": 1},
+    "iou": {"ge": 0, "le": 1},
+    "classes": {"max_length": 100},
+    "max_det": {"ge": 1},
+    "agnostic": {},
+    "bit_depth": {"ge": 9, "le": 16},
+}
+_NOTES = {"conf": f" It must be {LEAST_CONF} or more.", "max_det": " The server's own limit is the most."}
 
-class Choices(BaseModel):
+
+def _query_field(name: str) -> tuple[Any, Any]:
+    """Return the type and the field of an option in a request's query."""
+    annotation, option = LOAD_OPTIONS[name]
+    description = option.help + _NOTES.get(name, "")
+    if annotation == ClassFilter:  # a query has a list as a repeated key
+        return list[Annotated[str, Field(max_length=2000)]], Field([], description=description, **_BOUNDS[name])
+    return annotation, Field(None, description=description, **_BOUNDS[name])
+
+
+_query_fields: dict[str, Any] = {name: _query_field(name) for name in _BOUNDS}
+
+
+class Choices(create_model("Query", **_query_fields)):  # type: ignore[misc]
     """Each replaces the server's own setting, for this request alone."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    conf: float | None = Field(None, ge=0, le=1, description=f"Keep scores above this: {LEAST_CONF} or more.")
-    iou: float | None = Field(None, ge=0, le=1, description="NMS drops overlaps above this.")
-    classes: list[Annotated[str, Field(max_length=2000)]] = Field([], max_length=100, description="Such as person,2")
-    max_det: int | None = Field(None, ge=1, description="Keep at most this many, up to the server's own limit.")
-    agnostic: bool | None = Field(None, description="Let boxes of different classes suppress each other.")
-    bit_depth: int | None = Field(None, ge=9, le=16, description="The bits in use in a camera's 16-bit image.")
-
     def applied_to(self, model: Model) -> Options:
+        """Return the model's options with these applied. Refuse any that ask for more than the server gives."""
         own = model.options
-        if self.conf is not None and self.conf < (least := min(LEAST_CONF, lowest_conf(own))):
-            raise Refusal(422, f"conf must be at least {least:g} on this server.")
+        least_conf = min(LEAST_CONF, lowest_conf(own))
+        if self.conf is not None and self.conf < least_conf:
+            raise Refusal(422, f"conf must be at least {least_conf:g} on this server.")
         if self.max_det is not None and self.max_det > own.max_det:
             raise Refusal(422, f"max_det can be at most {own.max_det} on this server.")
-        given: Overrides = {"conf": self.conf, "iou": self.iou, "max_det": self.max_det, "agnostic": self.agnostic}
         try:
-            options = own.updated({**given, "classes": self.classes or None}, model.spec)
+            options = own.updated(overrides_in(vars(self) | {"classes": self.classes or None}), model.spec)
         except OptionError as error:
             raise Refusal(422, str(error).replace("`foveate info MODEL`", "/models")) from error
         if options.classes == ():
             raise Refusal(422, "classes is empty. Name some, or leave it out.")
         if self.conf is not None:  # or a class with a threshold of its own would come back below it
-            options = replace(options, class_conf=tuple((key, max(it, self.conf)) for key, it in own.class_conf))
+            raised = tuple((class_id, max(conf, self.conf)) for class_id, conf in own.class_conf)
+            options = replace(options, class_conf=raised)
         if own.classes is not None and not set(options.classes or ()) <= set(own.classes):
             served = ", ".join(model.spec.names[class_id] for class_id in own.classes)
             raise Refusal(422, f"This server reports only these classes: {served}.")

@@ -13,7 +13,9 @@ _LIMITS = {"timeout": (0.1, 3600), "patience": (0, 86400), "in_flight": (1, 256)
 
 
 @dataclass(frozen=True)
-class Address:
+class TritonAddress:
+    """The parts of triton://HOST:PORT/NAME, and the settings that may follow a question mark."""
+
     host: str
     port: int
     name: str
@@ -22,13 +24,14 @@ class Address:
     in_flight: int = 8
 
     @classmethod
-    def parse(cls, url: str) -> "Address":
+    def parse(cls, url: str) -> "TritonAddress":
         if "@" in url:  # and it is not repeated, in case that was a password
             raise OptionError("Triton takes no user or password. Give triton://HOST:PORT/NAME.")
         wrong = OptionError(f"{url!r} is not like triton://HOST:PORT/NAME, with letters, digits, _, . or - in NAME.")
         try:
             parts = urlsplit(url)
-            host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+            host = (parts.hostname or "").encode("idna").decode()
+            port = parts.port
         except ValueError as error:
             raise wrong from error
         name = parts.path.strip("/")
@@ -44,6 +47,7 @@ class Address:
 
 
 def _number(key: str, text: str) -> float:
+    """Return the checked value of one of an address's settings."""
     if key not in _LIMITS:
         raise OptionError(f"A triton:// address has no setting {key!r}. Use {', '.join(_LIMITS)}.")
     least, most = _LIMITS[key]

@@ -1,4 +1,4 @@
-"""A model on a Triton server, as the questions that it answers."""
+"""Asking a model on a Triton server: what it is, and what it finds in a picture."""
 
 import logging
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ from foveate.pipelines import size_of
 from foveate.results import Result
 from foveate.spec import ModelSpec
 from foveate.triton import wire
-from foveate.triton.address import Address
-from foveate.triton.transport import Transport
+from foveate.triton.address import TritonAddress
+from foveate.triton.endpoint import InferenceEndpoint
 
 log = logging.getLogger(__name__)
 
@@ -24,14 +24,18 @@ class ModelChanged(ModelError):
 
 
 class Client:
-    def __init__(self, address: Address) -> None:
-        self.address, self._transport = address, Transport(address)
+    """A served model. Its spec and defaults are read once, and each later reply must come from such a model."""
+
+    def __init__(self, address: TritonAddress) -> None:
+        self.address = address
+        self._endpoint = InferenceEndpoint(address)
         with self._reading():
             about, _ = self._ask({})
             self.spec = ModelSpec.from_json(about["spec"])
             self.defaults = wire.read_options(about["options"], Options.of(self.spec), self.spec)
             self.target = RemoteTarget(str(address), about["runs_on"], about["precision"], about["hash"], about["tile"])
-            self._meaning, self._hashes = wire.meaning(self.spec), {about["hash"]}
+            self._meaning = wire.meaning(self.spec)
+            self._seen_hashes = {about["hash"]}
 
     def input_size(self, frame_size: Size) -> Size:
         with self._reading():
@@ -44,16 +48,17 @@ class Client:
             return wire.read_result(tensors, self.spec, size_of(image))
 
     def _ask_same_model(self, request: wire.Header, **inputs: Image) -> tuple[wire.Header, wire.Tensors]:
+        """Ask the server, and raise ModelChanged if its class ids no longer mean what they did."""
         reply, tensors = self._ask({**request, "meaning": self._meaning}, **inputs)
         if reply["meaning"] != self._meaning:
             raise ModelChanged(f"{self.address} now has another task or other classes than it had. Load it again.")
-        if reply["hash"] not in self._hashes:
-            self._hashes.add(reply["hash"])
+        if reply["hash"] not in self._seen_hashes:
+            self._seen_hashes.add(reply["hash"])
             log.warning("%s now runs another file (%s), with the same classes.", self.address, reply["hash"])
         return reply, tensors
 
     def _ask(self, request: wire.Header, **inputs: Image) -> tuple[wire.Header, wire.Tensors]:
-        tensors = self._transport.exchange({"request": wire.write_header(request), **inputs})
+        tensors = self._endpoint.exchange({"request": wire.write_header(request), **inputs})
         reply = wire.read_header(tensors.pop("reply"))
         if reply["checksum"] != wire.checksum(tensors):
             raise ValueError("its checksum is wrong")
@@ -61,6 +66,7 @@ class Client:
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        """Report a reply that can't be read as a ModelError."""
         try:
             yield
         except wire.UNREADABLE as error:

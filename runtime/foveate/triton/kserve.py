@@ -14,16 +14,20 @@ _PREFIX = 4  # bytes that give the length of a BYTES item
 
 
 def write_body(tensors: Tensors) -> list[memoryview]:
-    """The parts to send, of which the JSON is the first. Pixels that lie in one block are not copied."""
-    parts, inputs = [_content(tensor) for tensor in tensors.values()], []
+    """Return the parts to send, of which the JSON is the first. Pixels that lie in one block are not copied."""
+    parts = [_content(tensor) for tensor in tensors.values()]
+    inputs = []
     for (name, tensor), part in zip(tensors.items(), parts, strict=True):
         layout = {"datatype": INPUTS[name][0], "shape": [1, *tensor.shape]}
         inputs.append({"name": name, **layout, "parameters": {"binary_data_size": part.nbytes}})
-    return [memoryview(json.dumps({"inputs": inputs, "parameters": {"binary_data_output": True}}).encode()), *parts]
+    header = {"inputs": inputs, "parameters": {"binary_data_output": True}}
+    return [memoryview(json.dumps(header).encode()), *parts]
 
 
 def read_body(body: bytes, json_length: int) -> Tensors:
-    tensors, start = {}, json_length
+    """Return a reply's tensors by name. Raise ValueError if they are not as the JSON says."""
+    tensors = {}
+    start = json_length
     for output in json.loads(body[:json_length])["outputs"]:
         name, datatype = output["name"], output["datatype"]
         end = start + output.get("parameters", {}).get("binary_data_size", 0)

@@ -15,7 +15,8 @@ from foveate.spec import frozen
 from foveate.triton.address import NAME
 from foveate.triton.wire import INPUTS, OUTPUTS
 
-_CONFIG, _SETTINGS = "config.pbtxt", "load.json"
+_CONFIG = "config.pbtxt"
+_SETTINGS = "load.json"
 _MARK = "# Written by `foveate triton`, which leaves it alone once you edit it."
 _LEAST_BATCH = 8
 
@@ -34,23 +35,26 @@ log = logging.getLogger(__name__)
 
 
 def add_version(repository: Path, name: str, model: Path, settings: Mapping[str, Any]) -> Path:
-    """Copy a model in as the newest version of `name`, with `settings` for `foveate.load`. Returns its folder."""
+    """Copy a model in as the newest version of `name`, with `settings` for `foveate.load`. Return its folder."""
     if not NAME.fullmatch(name):
         raise OptionError(f"{name!r} can't name a model in a URL. Give --name, of letters, digits, _, . and -.")
-    folder, files = repository / name, {"path": model}
+    folder = repository / name
+    stored = {**settings, "path": f"model{model.suffix}"}
+    copies = {stored["path"]: model}  # by their names in the version's folder
     if settings.get("spec"):
-        files["spec"] = Path(settings["spec"])
-    copies = {key: f"{'spec' if key == 'spec' else 'model'}{file.suffix}" for key, file in files.items()}
+        stored["spec"] = f"spec{Path(settings['spec']).suffix}"
+        copies[stored["spec"]] = Path(settings["spec"])
     with writing(folder):
         writes_config = _may_write_config(folder)
         remove_abandoned_drafts(folder)
         numbers = [int(entry.name) for entry in folder.glob("*") if entry.name.isdecimal()]
-        version, draft = folder / str(max(numbers, default=0) + 1), draft_in(folder)
+        version = folder / str(max(numbers, default=0) + 1)
+        draft = draft_in(folder)
         try:  # a server that polls the repository must never see half of a version
             save(draft / "model.py", _MODEL_PY.encode())
-            save(draft / _SETTINGS, json.dumps({**settings, **copies}, indent=1).encode())
-            for key, file in files.items():
-                save(draft / copies[key], file.read_bytes())
+            save(draft / _SETTINGS, json.dumps(stored, indent=1).encode())
+            for copy, file in copies.items():
+                save(draft / copy, file.read_bytes())
             if writes_config:
                 config = _config(settings.get("device", "auto"), settings.get("batch") or 0)
                 save(folder / _CONFIG, _marked(config).encode())
@@ -63,7 +67,7 @@ def add_version(repository: Path, name: str, model: Path, settings: Mapping[str,
 
 
 def read_version(folder: Path) -> tuple[Path, dict[str, Any]]:
-    """The model's file, and the keywords of `foveate.load`."""
+    """Return the model's file, and the keywords of `foveate.load`."""
     settings = frozen(json.loads((folder / _SETTINGS).read_bytes()))
     if settings.get("spec"):
         settings["spec"] = folder / settings["spec"]
@@ -71,6 +75,7 @@ def read_version(folder: Path) -> tuple[Path, dict[str, Any]]:
 
 
 def _may_write_config(folder: Path) -> bool:
+    """Return False if the user has edited config.pbtxt. Refuse a folder that someone else wrote."""
     path = folder / _CONFIG
     if any(entry.suffix != ".part" for entry in folder.glob("*")):
         present = path.read_text("utf-8", "replace") if path.is_file() else ""
@@ -83,19 +88,21 @@ def _may_write_config(folder: Path) -> bool:
 
 
 def _marked(config: str) -> str:
+    """Put our mark above a config, with a checksum that shows whether it has been edited since."""
     return f"{_MARK} ({zlib.crc32(config.encode()):08x})\n{config}"
 
 
 def _config(device: str, batch: int) -> str:
     kind, _, ordinal = device.partition(":")
     where = {"auto": "KIND_AUTO", "cpu": "KIND_CPU", "cuda": "KIND_GPU"}[kind]
+    gpus = f" gpus: {int(ordinal)}" if ordinal else ""
     lines = [
         'backend: "python"',
         f"max_batch_size: {max(batch, _LEAST_BATCH)}",
         "# A batch is whatever arrived during the last one, so a lone request never waits.",
         "# With a queue policy, Triton 2.51 leaves some requests waiting for half a second while the model is idle.",
         "dynamic_batching { }",
-        f"instance_group {{ count: 1 kind: {where}{f' gpus: {int(ordinal)}' if ordinal else ''} }}",
+        f"instance_group {{ count: 1 kind: {where}{gpus} }}",
         f"input {{ {_tensor('request', *INPUTS['request'])} }}",
         f"input {{ {_tensor('image', *INPUTS['image'])} allow_ragged_batch: true optional: true }}",
         *(f"output {{ {_tensor(name, *layout)} }}" for name, layout in OUTPUTS.items()),

@@ -13,15 +13,17 @@ from pydantic import (
     Field,
     PositiveFloat,
     ValidationInfo,
+    create_model,
     field_validator,
     model_validator,
 )
 
 from foveate.arrays import Size
 from foveate.errors import OptionError
+from foveate.load_options import MODEL_OPTIONS, FrameSizes, NetworkSize, SpecSource
 from foveate.loading import is_remote
 from foveate.masking import is_address
-from foveate.options import MaskRecipe, size_from_text
+from foveate.options import ClassFilter, ClassThresholds, size_from_text
 from foveate.sources.addresses import Address, expand
 from foveate.sources.connection import TIMEOUT, checked_ca_file
 from foveate.sources.local import NO_GSTREAMER, has_gstreamer
@@ -37,6 +39,7 @@ _WIDEST = 8  # times as wide as it is high
 
 
 def _model(text: str, folder: Path) -> Path | str:
+    """Return a model's file, or its triton:// address."""
     if is_remote(location := expand(text)):
         return location
     if is_address(location):  # it may be a camera's, with its password
@@ -45,6 +48,7 @@ def _model(text: str, folder: Path) -> Path | str:
 
 
 def _source(text: str, folder: Path) -> Address:
+    """Return the address of a camera, or of a video file that exists."""
     address = Address.parse(text)
     if address.kind == "gstreamer" and not has_gstreamer():
         raise OptionError(NO_GSTREAMER)
@@ -93,35 +97,28 @@ Point = tuple[float, float]
 Polygon = Annotated[list[Point], AfterValidator(lambda points: list(Region(points, "It").points))]
 
 
-class ModelConfig(Section):
-    """After the path, the keywords of `foveate.load`, which checks their values."""
+# How a config writes the types of option that differ from Python's.
+_WRITTEN_AS: dict[object, Any] = {
+    NetworkSize: Sides,
+    FrameSizes: Annotated[list[Sides], BeforeValidator(_listed)],
+    SpecSource: File,
+    ClassFilter: Classes,
+    ClassThresholds: dict[str, float],
+}
+_model_keys: dict[str, Any] = {
+    name: (_WRITTEN_AS.get(annotation, annotation) | None, None) for name, (annotation, _) in MODEL_OPTIONS.items()
+}
+
+
+class ModelConfig(create_model("ModelOptions", __base__=Section, **_model_keys)):  # type: ignore[misc]
+    """A model's path, and a key for each of the model options. `foveate.load` checks their values."""
 
     main_key = "path"
 
     path: Annotated[Path | str, from_text(_model)]
-    device: str | None = None
-    backend: str | None = None
-    precision: str | None = None
-    imgsz: Sides | None = None
-    frame_size: Annotated[list[Sides], BeforeValidator(_listed)] | None = None
-    batch: int | None = None
-    threads: int | None = None
-    tile: int | None = None
-    resize: str | None = None
-    spec: File | None = None
-    conf: float | None = None
-    class_conf: dict[str, float] | None = None
-    iou: float | None = None
-    classes: Classes | None = None
-    max_det: int | None = None
-    max_nms: int | None = None
-    multi_label: bool | None = None
-    agnostic: bool | None = None
-    merge: bool | None = None
-    redundant: bool | None = None
-    mask_recipe: MaskRecipe | None = None
 
     def keywords(self) -> dict[str, Any]:
+        """Return the options that are set, for `foveate.load`."""
         return {name: value for name, value in vars(self).items() if name != "path" and value is not None}
 
 
@@ -137,6 +134,8 @@ class LineConfig(Section):
 
 
 class CameraDefaults(Section):
+    """The keys that `defaults` may set for all cameras."""
+
     fps: PositiveFloat | None = None
     track: bool = False
     anchor: Anchor = "bottom"
@@ -174,11 +173,13 @@ class CameraConfig(CameraDefaults):
 
     @model_validator(mode="after")
     def _places_make_sense(self) -> "CameraConfig":
-        self.counter()
+        self.counter()  # which checks the zones and lines
         return self
 
 
 class Config(Section):
+    """A whole config file."""
+
     version: Literal["1"] = "1"
     model: ModelConfig
     defaults: CameraDefaults = CameraDefaults()
@@ -195,6 +196,7 @@ class Config(Section):
     @field_validator("cameras")
     @classmethod
     def _with_defaults(cls, cameras: dict[str, CameraConfig], info: ValidationInfo) -> dict[str, CameraConfig]:
+        """Give each camera the defaults for the keys that it doesn't set itself."""
         defaults = dict(info.data.get("defaults", ()))
         return {
             name: changed(camera, **{key: defaults[key] for key in defaults.keys() - camera.model_fields_set})

@@ -6,13 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    PlainValidator,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationInfo, model_validator
 
 from foveate.errors import OptionError
 from foveate.masking import is_address
@@ -20,6 +14,8 @@ from foveate.sources.addresses import expand
 
 
 class UnknownKey(OptionError):
+    """A section has a key that it doesn't take. The message suggests the nearest one."""
+
     def __init__(self, key: str, known: list[str]) -> None:
         close = get_close_matches(key.lower().replace("-", "_"), known, n=1)
         hint = f"Did you mean {close[0]}?" if close else f"The keys here are {', '.join(known)}."
@@ -28,7 +24,7 @@ class UnknownKey(OptionError):
 
 
 def from_text(parse: Callable[[str, Path], Any]) -> PlainValidator:
-    """`parse` is given the text, and the folder that paths start from."""
+    """Return a validator that calls `parse` with the value's text, and with the folder that paths start from."""
 
     def validate(value: object, info: ValidationInfo) -> Any:
         if not isinstance(value, str):
@@ -39,7 +35,7 @@ def from_text(parse: Callable[[str, Path], Any]) -> PlainValidator:
 
 
 def path_from(text: str, folder: Path) -> Path:
-    """The path that a value names. An address is refused, or messages and new folders would show its password."""
+    """Return the path that a value names. Refuse an address: messages and new folders would show its password."""
     path = expanded_path(text, folder)
     if is_address(expand(text)) and not os.path.lexists(path):
         raise OptionError("It must be a path, and not an address.")
@@ -47,6 +43,7 @@ def path_from(text: str, folder: Path) -> Path:
 
 
 def expanded_path(text: str, folder: Path) -> Path:
+    """Return a path with its variables and its ~ expanded. A relative one starts from `folder`."""
     return folder / os.path.expanduser(expand(text))  # noqa: PTH111 (it never raises)
 
 
@@ -54,6 +51,8 @@ File = Annotated[Path, from_text(path_from)]
 
 
 class Section(BaseModel):
+    """A part of a config. It refuses unknown keys, and takes an empty value as not given."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     main_key: ClassVar[str | None] = None  # its value alone may stand for the whole section
@@ -76,4 +75,5 @@ AnySection = TypeVar("AnySection", bound=Section)
 
 
 def changed(section: AnySection, /, **changes: object) -> AnySection:
+    """Return a copy of a section with some values replaced. They are not checked again."""
     return section.model_copy(update=changes)

@@ -10,7 +10,7 @@ import pytest
 from foveate import ModelError
 from foveate.backends.choosing import cpu_target
 from foveate.backends.engine import Recipe
-from foveate.engines import Wishes
+from foveate.engines import EngineSettings
 from foveate.engines.building import profiles
 from foveate.graph.for_gpu import for_gpu
 from foveate.loading import read_plan
@@ -30,9 +30,9 @@ def build(packages):
         patch.syspath_prepend(packages / "tensorrt-rtx")
         with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as workers:
 
-            def start(path, half, **wishes):
+            def start(path, half, **settings):
                 graph, plan = for_gpu(path.read_bytes(), half), read_plan(path)
-                recipe = Recipe(graph.precision, profiles(plan, plan.spec.imgsz, Wishes(**wishes)), 1 << 30)
+                recipe = Recipe(graph.precision, profiles(plan, plan.spec.imgsz, EngineSettings(**settings)), 1 << 30)
                 return workers.submit(build_with_rtx, graph.content, recipe)
 
             yield start
