@@ -12,8 +12,7 @@ from foveate.errors import ModelError
 from foveate.spec import MAX_CLASSES, SPEC_KEY, ModelSpec, require_small_metadata
 from foveate.tasks import TASKS, task_of
 from foveate.tasks.detect import DETECT
-from foveate.tasks.task import Shapes as Shapes
-from foveate.tasks.task import Stock
+from foveate.tasks.task import Shapes, Stock
 
 _EXPORT_AGAIN = "Export its checkpoint with `foveate export`."
 _ATTACH = "Describe it once: foveate attach MODEL.onnx --names NAMES.txt -o OUT.onnx"

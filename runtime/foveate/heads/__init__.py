@@ -31,7 +31,5 @@ class Heads(Protocol):
     def extras(self, cells: Ints) -> Floats:
         """Return the (N, extras) values that follow the cells' scores, such as mask coefficients."""
 
-    def coefficients(self, cells: Ints) -> Floats: ...
-
     def objectness(self, cells: Ints) -> Floats:
         """Return the cells' (N,) objectness, which is 1 for a head that has none."""

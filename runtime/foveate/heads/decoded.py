@@ -52,7 +52,5 @@ class DecodedHeads:
     def extras(self, cells: Ints) -> Floats:
         return self._rows[cells, self._first_extra :]
 
-    coefficients = extras
-
     def objectness(self, cells: Ints) -> Floats:
         return self._rows[cells, 4] if self._layout == "yolov5" else np.ones(len(cells), np.float32)

@@ -87,8 +87,6 @@ class RawHeads:
                 values[here] = self._decode_extras(raw, rows, columns, level.stride)
         return values
 
-    coefficients = extras
-
     def objectness(self, cells: Ints) -> Floats:
         values = np.ones(len(cells), np.float32)
         if self._layout.objectness:
