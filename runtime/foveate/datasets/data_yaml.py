@@ -53,19 +53,13 @@ def _given(value: object) -> bool:
 
 def _locate(entry: str, root: str, path: Path) -> Path:
     """Find an entry as written, or else as if `path` or its leading `../` were left over from another machine."""
-    entry = _local(entry)
-    root = _local(root)
+    entry, root = (os.path.expanduser(text.replace("\\", "/")) for text in (entry, root))  # noqa: PTH111 (never raises)
     home = path.absolute().parent
     places = [home / root / entry, home / entry, home / re.sub(r"^(\.\./)+", "", entry), Path.cwd() / root / entry]
     tried = list(dict.fromkeys(map(os.path.normpath, places)))
     if found := next(filter(os.path.exists, tried), None):
         return Path(found)
     raise DataError("\n  ".join([f"{path} names {entry}, which is in none of these places:", *tried]))
-
-
-def _local(text: str) -> str:
-    """Return a path with forward slashes, and with `~` filled in."""
-    return os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111 (never raises)
 
 
 def _names(fields: dict[str, Any], path: Path) -> tuple[str, ...] | None:
