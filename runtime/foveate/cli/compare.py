@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from foveate.backends.choosing import BACKENDS, PRECISIONS
+from foveate.backends.table import PRECISIONS, backend_choices
 from foveate.cli.counting import counting
 from foveate.cli.reports import check_json, write_json
 from foveate.cli.shared import bit_depth_option, model_options, parse_size, show_fields
@@ -33,7 +33,7 @@ _LINES = {
 @click.option("--limit", type=click.IntRange(1), default=1000, show_default=True, help="The most images or frames.")
 @click.option("--b-device", help="For B alone, in place of --device.")
 @click.option("--b-precision", type=click.Choice(PRECISIONS), help="Likewise.")
-@click.option("--b-backend", type=click.Choice(BACKENDS), help="Likewise.")
+@click.option("--b-backend", type=click.Choice(backend_choices()), help="Likewise.")
 @click.option("--b-imgsz", callback=parse_size, metavar="N|WxH", help="Likewise.")
 @bit_depth_option
 @model_options

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from foveate.cli.counting import counting
-from foveate.cli.shared import bit_depth_option, parse_size
+from foveate.cli.shared import bit_depth_option, load_option, parse_size
 from foveate.cli.val import keyword_options
 from foveate.errors import OptionError
 from foveate.evaluation.settings import DataKeywords
@@ -22,7 +22,7 @@ from foveate.quantization import search
 @keyword_options(DataKeywords.__annotations__)
 @bit_depth_option
 @click.option("--imgsz", callback=parse_size, metavar="N|WxH", help="The size that it will run at.  [default: its own]")
-@click.option("--threads", type=int, help="CPU threads.  [default: the cores that this process may use]")
+@load_option("threads")
 def quantize(model: Path, output: Path | None, **settings: Any) -> None:
     """Make an INT8 copy of an ONNX file, if it stays accurate.
 

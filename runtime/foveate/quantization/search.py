@@ -18,7 +18,7 @@ from foveate.evaluation.settings import DataKeywords, Keywords
 from foveate.files import require_writable, save
 from foveate.loading import AnyPath, load, reading_model, require_file
 from foveate.masking import refuse_addresses
-from foveate.options import checked_bit_depth
+from foveate.options import checked_bit_depth, require_known
 from foveate.quantization.judges import ByAgreement, ByLabels, Judge
 from foveate.quantization.pictures import Still, find_stills, hold_back, images_of, keep_apart, spread
 from foveate.quantization.trials import Trials
@@ -74,8 +74,8 @@ def quantize(
     reads it, with its keywords `split`, `images`, `names`, `by_id` and `skip_bad`. Without data the loss is in
     agreement with the float model, on pictures that are held back from `calib`.
     """
-    if unknown := keywords.keys() - DataKeywords.__annotations__.keys():
-        raise OptionError(f"There is no option {min(unknown)!r}. Use {', '.join(DataKeywords.__annotations__)}.")
+    for name in keywords:
+        require_known(name, DataKeywords.__annotations__)
     require_file(model)
     refuse_addresses(model=model, output=output, data=data, images=keywords.get("images"))
     _check_arguments(Path(model), Path(output), max_drop)
