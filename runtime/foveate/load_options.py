@@ -88,7 +88,12 @@ class LoadOptions(Overrides, total=False):
         str, Option("auto: the fastest installed.", choices=backend_choices, default="auto", settled_by_server=True)
     ]
     spec: Annotated[
-        SpecSource, Option("For an engine with no header: the file that it was built from.", metavar="MODEL.onnx")
+        SpecSource,
+        Option(
+            "For an engine with no header: the file that it was built from.",
+            metavar="MODEL.onnx",
+            settled_by_server=True,
+        ),
     ]
     threads: Annotated[
         int | None,

@@ -78,7 +78,6 @@ def _open_remote(path: AnyPath, options: LoadOptions) -> Model:
     from foveate.triton.client import Client
     from foveate.triton.pipeline import remote_scheduler
 
-    _refuse_spec(path, options)
     for name, (_, option) in LOAD_OPTIONS.items():
         if option.settled_by_server and options.get(name) != option.default:
             raise OptionError(f"A Triton server settles {name}. Leave it out, or give it to `foveate triton`.")
@@ -94,8 +93,8 @@ def _open_file(path: AnyPath, options: LoadOptions) -> Model:
     if is_engine_file(path):
         require_engine_settings(path, backend, options["batch"])
         backend = ENGINE_FILE_BACKEND
-    else:
-        _refuse_spec(path, options)
+    elif options["spec"] is not None:
+        raise OptionError(f"spec is for engines that have no header, and {model_name(path)} is not an engine.")
     target = choose_target(options["device"], backend, options["precision"], options["threads"])
     if isinstance(target, GpuTarget):
         return _open_on_gpu(path, target, options)
@@ -127,20 +126,15 @@ def _open_on_gpu(path: AnyPath, target: GpuTarget, options: LoadOptions) -> Mode
         frame_sizes += ((tile, tile),)
     with reading_model(path) as content:
         if is_engine_file(path):
-            loaded = from_engine_file(content, target, options["imgsz"], given_spec)
+            engine, header = from_engine_file(content, target, options["imgsz"], given_spec)
         else:
-            loaded = from_onnx(content, target, EngineSettings(options["imgsz"], frame_sizes, options["batch"]))
-        spec = _with_resize(loaded.spec, options["resize"])
-        pipeline = CudaPipeline(loaded.engine, spec, loaded.head, spec.imgsz)
+            engine, header = from_onnx(content, target, EngineSettings(options["imgsz"], frame_sizes, options["batch"]))
+        spec = _with_resize(header.spec, options["resize"])
+        pipeline = CudaPipeline(engine, spec, header.head, spec.imgsz)
     defaults = Options.of(spec).updated(overrides_in(options), spec)
     scheduler = Scheduler(pipeline, Scheduler.gpu_capacity())
-    target = replace(target, precision=loaded.precision)
+    target = replace(target, precision=header.precision)
     return Model(spec, scheduler, target, defaults, bit_depth=options["bit_depth"])
-
-
-def _refuse_spec(path: AnyPath, options: LoadOptions) -> None:
-    if options["spec"] is not None:
-        raise OptionError(f"spec is for engines that have no header, and {model_name(path)} is not an engine.")
 
 
 def _with_resize(spec: ModelSpec, resize: Literal["letterbox"] | None) -> ModelSpec:

@@ -92,13 +92,10 @@ class RemoteTarget(NamedTuple):
     precision: str
     hash: str  # the start of its file's SHA-256
     tile: int | None
+    backend: str = "triton"
 
     def __str__(self) -> str:
         return f"{self.device}, on {self.runs_on}"
-
-    @property
-    def backend(self) -> str:
-        return "triton"
 
 
 Target = CpuTarget | GpuTarget | RemoteTarget

@@ -83,8 +83,8 @@ class OnnxRuntimeEngine:
             for name in self._names:
                 binding.bind_output(name, *self._device)
             self._run(binding)
-            shapes = [tuple(value.shape()) for value in binding.get_outputs()]
-            self._outputs[shape] = {name: Tensor(it, _FLOAT) for name, it in zip(self._names, shapes, strict=True)}
+            tensors = [Tensor(tuple(value.shape()), _FLOAT) for value in binding.get_outputs()]
+            self._outputs[shape] = dict(zip(self._names, tensors, strict=True))
         return self._outputs[shape]
 
     def run(self, shape: Shape, buffers: Buffers) -> None:

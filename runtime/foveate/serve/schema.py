@@ -13,7 +13,7 @@ from foveate.serve.refusal import Refusal
 
 LEAST_CONF = 0.01  # below it, one request could have hundreds of frame-sized masks drawn
 
-# A request may set only these options, within these bounds. The others could make it cost far more than its picture.
+# A request may set only these options, within these bounds. The rest are the server's to choose.
 _BOUNDS: dict[str, dict[str, Any]] = {
     "conf": {"ge": 0, "le": 1},
     "iou": {"ge": 0, "le": 1},
