@@ -16,8 +16,6 @@ from foveate.options import one_of, positive_int
 if TYPE_CHECKING:
     from foveate.cuda.driver import Gpu
 
-BACKENDS = backend_choices()
-
 log = logging.getLogger(__name__)
 
 
