@@ -10,6 +10,7 @@ import sys
 import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import av
 import numpy as np
@@ -58,7 +59,8 @@ def disk_full_at(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
-        yield
+        with patch("sys.dont_write_bytecode", True):  # or a module first imported now would be cached cut short
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 

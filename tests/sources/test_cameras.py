@@ -122,6 +122,14 @@ def test_mjpeg_over_http_passes_over_a_broken_picture(bundled, images):
             assert len(found) > 5
 
 
+def test_a_camera_is_tracked_at_a_stride(server, bundled):
+    with closing(bundled.track(server.url("public/h264"), stride=4)) as results:
+        pairs = list(islice(results, 4))
+    assert all(later.index - earlier.index >= 4 for (earlier, _), (later, _) in pairwise(pairs))
+    assert all(len(found.track_ids) == len(found) for _, found in pairs)
+    assert any(len(found) for _, found in pairs)
+
+
 def test_stream_gives_the_newest_frame_and_leaves_no_thread(server, bundled):
     before = set(threading.enumerate())
     with closing(bundled.stream(server.url("public/h264"), classes="nut")) as results:

@@ -9,9 +9,10 @@ import cv2
 def write_clip(path, images, rate=10, rotation=0, mirrored=False, pixel_aspect=1):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate, options={"crf": "10", "g": "5"})
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt = "yuv444p"  # takes odd sizes
-        stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect)
+        codec = stream.codec_context
+        codec.height, codec.width = images[0].shape[:2]
+        codec.pix_fmt = "yuv444p"  # takes odd sizes
+        codec.sample_aspect_ratio = Fraction(pixel_aspect)
         if rotation or mirrored:
             stream.set_display_rotation(rotation, hflip=mirrored)
         for image in images:

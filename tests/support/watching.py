@@ -33,7 +33,7 @@ def write_stream(path, images, codec="libx264", rate=10, gop=10):
     options = {"x264-params": tuning} if codec == "libx264" else {"x265-params": f"{tuning}:log-level=none"}
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate, options=options | {"preset": "veryfast"})
-        stream.height, stream.width = images[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
         for image in images:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="bgr24")))
         container.mux(stream.encode())
