@@ -18,7 +18,7 @@ import numpy as np
 from foveate.arrays import Floats, Size, size_text
 from foveate.errors import OptionError
 from foveate.hints import class_hint
-from foveate.spec import ModelSpec
+from foveate.spec import TASK_RULES, ModelSpec
 
 MAX_SIDE = 8192  # of the network's input
 
@@ -216,10 +216,8 @@ class Options:
             if value is None:
                 continue
             if not spec.finds_objects:
-                raise OptionError(
-                    f"{name} applies to detectors, and not to a classifier or another model that finds no objects. "
-                    "Leave it out."
-                )
+                noun = cast(Any, TASK_RULES[spec.task]).noun
+                raise OptionError(f"{name} applies to detectors, and this model is a {noun}. Leave it out.")
             _, option = OVERRIDES[name]
             changes[name] = option.checked(name, value, spec.names)
             if spec.layout == "nms-free" and option.needs_nms and value is not False:
