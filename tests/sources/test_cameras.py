@@ -91,8 +91,8 @@ def test_f23_frames_that_lack_their_reference_are_skipped_and_counted(tmp_path, 
 
     # Every picture is wanted here, so they are taken from the decoder and not from a feed, which keeps only the newest.
     class Recording(LiveFeed):
-        def _offer(self, arrival, convert):
-            seen.append(convert()[0])
+        def _offer(self, arrival, frame):
+            seen.append(frame.image)
 
     with web_server(respond) as port:
         feed = Recording(Address.parse(f"http://127.0.0.1:{port}/"), connection=Connection(timeout=60))
