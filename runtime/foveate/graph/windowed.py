@@ -5,6 +5,7 @@ Where the full map would have been padded with zeros, the `inside` flags zero th
 """
 
 from itertools import product
+from typing import cast
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
@@ -17,76 +18,57 @@ from foveate.graph.plan import INSIDE, VALUES, WINDOWS, Branch
 
 def windowed(features: str, chain: list[Layer]) -> tuple[Branch, ModelProto]:
     """Build the graph that runs `chain` on windows of the map called `features`, and describe it for the plan."""
-    builder = _Builder()
+    network = _empty_branch()
+    add = Adder(network, "branch")
+    value = add("Transpose", WINDOWS, perm=[0, 3, 1, 2])
+    scale = 1
+    shrink = 0  # cells lost across the window so far
+    costs: list[tuple[int, int]] = []  # each convolution's multiplies for a cell, and the shrink there
     layers = iter(chain)
     for layer in layers:
         if isinstance(layer, Activation):
-            builder.activate(layer)
-        elif isinstance(layer, Convolution):
-            builder.convolve(layer)
-        else:
-            following = next(layers)
-            assert isinstance(following, Convolution)  # read_chain sees to that
-            builder.double(layer, following)
-    return builder.finish(features)
-
-
-class _Builder:
-    """Adds one layer after another, and keeps track of what has become of the window."""
-
-    def __init__(self) -> None:
-        inputs = [
-            helper.make_tensor_value_info(WINDOWS, TensorProto.FLOAT, ["count", "height", "width", "channels"]),
-            helper.make_tensor_value_info(INSIDE, TensorProto.FLOAT, ["count", 1, "height", "width"]),
-        ]
-        graph = helper.make_graph([], "branch", inputs, [])
-        self._network = Network(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8))
-        self._add = Adder(self._network, "branch")
-        self._value = self._add("Transpose", WINDOWS, perm=[0, 3, 1, 2])
-        self._zero_outside = True  # whether the cells beyond the map's edge are zero, as they are in a new window
-        self._shrink = 0  # cells lost across the window so far
-        self._scale = 1
-        self._costs: list[tuple[int, int]] = []  # each convolution's multiplies for a cell, and the shrink there
-
-    def activate(self, layer: Activation) -> None:
-        if layer.op == "SiLU":
-            self._value = self._add("Mul", self._value, self._add("Sigmoid", self._value))
-        else:
-            self._value = self._add(layer.op, self._value, **layer.settings)
-        self._zero_outside = False
-
-    def convolve(self, layer: Convolution) -> None:
-        if self._scale == 2:  # a 1x1 convolution, for each of the four outputs that a cell now holds
+            value = _activated(add, value, layer)
+            continue
+        bias_weights = None
+        if isinstance(layer, Doubling):  # `read_chain` puts a convolution after each
+            layer, bias_weights = _fold_doubling(layer, cast(Convolution, next(layers)))
+            scale = 2
+        elif scale == 2:  # a 1x1 convolution, for each of the four outputs that a cell now holds
             layer = Convolution(np.tile(layer.weights, (4, 1, 1, 1)), np.tile(layer.bias, 4), 4 * layer.groups)
-        if layer.kernel > 1 and not self._zero_outside:
-            self._value = self._add("Mul", self._value, self._inside())
-        self._value = self._add("Conv", self._value, layer.weights, layer.bias, group=layer.groups)
-        self._zero_outside = False
-        self._shrink += layer.kernel - 1
-        self._costs.append((layer.weights.size, self._shrink))
 
-    def double(self, doubling: Doubling, following: Convolution) -> None:
-        folded, bias_weights = _fold_doubling(doubling, following)
-        inside = self._inside()
-        self.convolve(folded)
+        trim = shrink // 2
+        inside = add("Slice", INSIDE, [trim, trim], [-trim, -trim], [2, 3]) if trim else INSIDE
+        if layer.kernel > 1 and costs:  # the first convolution's windows are zero beyond the map's edge already
+            value = add("Mul", value, inside)
+        value = add("Conv", value, layer.weights, layer.bias, group=layer.groups)
         if bias_weights is not None:
-            self._value = self._add("Add", self._value, self._add("Conv", inside, bias_weights))
-        self._scale = 2
+            value = add("Add", value, add("Conv", inside, bias_weights))
+        shrink += layer.kernel - 1
+        costs.append((layer.weights.size, shrink))
 
-    def finish(self, features: str) -> tuple[Branch, ModelProto]:
-        value = self._add("Transpose", self._value, perm=[0, 2, 3, 1])
-        if self._scale == 2:  # (N, h, w, 2 x 2 x C) -> (N, h, 2, w, 2 x C), which is (N, 2h, 2w, C) in memory
-            value = self._add("Transpose", self._add("Reshape", value, [0, 0, 0, 2, -1]), perm=[0, 1, 3, 2, 4])
-        self._network.add("Identity", [value], VALUES)
-        multiplies = sum(cost for cost, _ in self._costs)
-        shrink = sum(cost * lost for cost, lost in self._costs) / multiplies
-        branch = Branch(features, self._scale, self._shrink * self._scale // 2, multiplies, shrink)
-        return branch, self._network.model([VALUES])
+    value = add("Transpose", value, perm=[0, 2, 3, 1])
+    if scale == 2:  # (N, h, w, 2 x 2 x C) -> (N, h, 2, w, 2 x C), which is (N, 2h, 2w, C) in memory
+        value = add("Transpose", add("Reshape", value, [0, 0, 0, 2, -1]), perm=[0, 1, 3, 2, 4])
+    network.add("Identity", [value], VALUES)
+    multiplies = sum(cost for cost, _ in costs)
+    mean_shrink = sum(cost * lost for cost, lost in costs) / multiplies
+    return Branch(features, scale, shrink * scale // 2, multiplies, mean_shrink), network.model([VALUES])
 
-    def _inside(self) -> str:
-        """Return the `inside` flags, trimmed to the window as it is now."""
-        trim = self._shrink // 2
-        return self._add("Slice", INSIDE, [trim, trim], [-trim, -trim], [2, 3]) if trim else INSIDE
+
+def _empty_branch() -> Network:
+    """Return a network that has a branch's inputs, and no nodes yet."""
+    inputs = [
+        helper.make_tensor_value_info(WINDOWS, TensorProto.FLOAT, ["count", "height", "width", "channels"]),
+        helper.make_tensor_value_info(INSIDE, TensorProto.FLOAT, ["count", 1, "height", "width"]),
+    ]
+    graph = helper.make_graph([], "branch", inputs, [])
+    return Network(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8))
+
+
+def _activated(add: Adder, value: str, layer: Activation) -> str:
+    if layer.op == "SiLU":
+        return add("Mul", value, add("Sigmoid", value))
+    return add(layer.op, value, **layer.settings)
 
 
 def _fold_doubling(doubling: Doubling, convolution: Convolution) -> tuple[Convolution, Floats | None]:
