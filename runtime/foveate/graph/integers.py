@@ -24,7 +24,7 @@ def tune_integers(network: Network) -> None:
         value = silu_input(network, node)
         if value and (source := network.producer(value)) and source.op_type == "DequantizeLinear":
             node.CopyFrom(helper.make_node("QuickGelu", [value], node.output, domain=_ONNX_RUNTIME, alpha=1.0))
-            network.declare(_ONNX_RUNTIME)
+            network.opsets.setdefault(_ONNX_RUNTIME, 1)
 
 
 def _make_unsigned(network: Network) -> None:

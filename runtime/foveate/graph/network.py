@@ -25,14 +25,14 @@ class Network:
         self.producers = {name: node for node in self.nodes for name in node.output}
         self.inputs = [value for value in graph.input if value.name not in self.weights]
         self.outputs = [value.name for value in graph.output]
-        self._opsets = list(source.opset_import)
+        self.opsets = {entry.domain: entry.version for entry in source.opset_import}
         self._functions = source.functions
         self._ir_version = max(source.ir_version, 4)  # before 4, weights had to be listed as inputs too
 
     @property
     def opset(self) -> int:
         """The version of the standard operators that the graph uses."""
-        return max((entry.version for entry in self._opsets if entry.domain in ("", "ai.onnx")), default=0)
+        return max(self.opsets.get(domain, 0) for domain in ("", "ai.onnx"))
 
     def producer(self, name: str) -> NodeProto | None:
         """Return the node that computes a tensor, looking through nodes that only pass floats on."""
@@ -79,11 +79,6 @@ class Network:
         self.weights[name] = numpy_helper.from_array(values, name)
         return name
 
-    def add_conv(self, source: str, weights: Array, bias: Array, output: str, **settings: Any) -> str:
-        """Append a convolution with new weights, and return its output's name."""
-        inputs = [source, self.add_weight(f"{output}/weights", weights), self.add_weight(f"{output}/bias", bias)]
-        return self.add("Conv", inputs, output, **settings)
-
     def rewrite(self, replaces: Callable[[NodeProto], bool]) -> None:
         """Offer each node in turn to `replaces`, which adds nodes that give the same outputs, or returns False.
 
@@ -93,11 +88,6 @@ class Network:
         for node in nodes:
             if not replaces(node):
                 self.nodes.append(node)
-
-    def declare(self, domain: str) -> None:
-        """Allow operators from outside the standard."""
-        if all(entry.domain != domain for entry in self._opsets):
-            self._opsets = [*self._opsets, helper.make_opsetid(domain, 1)]
 
     def model(self, outputs: Sequence[str]) -> ModelProto:
         """Return a model of just the nodes and weights that these float tensors need."""
@@ -110,7 +100,10 @@ class Network:
             [tensor for name, tensor in self.weights.items() if name in needed],
         )
         return helper.make_model(
-            graph, opset_imports=self._opsets, functions=self._functions, ir_version=self._ir_version
+            graph,
+            opset_imports=[helper.make_opsetid(domain, version) for domain, version in self.opsets.items()],
+            functions=self._functions,
+            ir_version=self._ir_version,
         )
 
 

@@ -7,7 +7,7 @@ import onnx
 from onnx import NodeProto
 
 from foveate.arrays import Size
-from foveate.graph.network import Network, attributes, doubles_by_copying, plain_conv, silu_input
+from foveate.graph.network import Adder, Network, attributes, doubles_by_copying, plain_conv, silu_input
 from foveate.graph.winograd import LEAST_OPSET, use_winograd
 
 
@@ -48,10 +48,11 @@ def _unsplit(network: Network, node: NodeProto) -> bool:
     sizes = network.constant(node.input[1]) if node.input[1:] else attributes(node).get("split")
     if conv is None or sizes is None:
         return False
+    add = Adder(network, node.output[0])
     for output, end, size in zip(node.output, np.cumsum(sizes), sizes, strict=True):
         part = slice(end - size, end)
-        value = network.add_conv(conv.source, conv.weights[part], conv.bias[part], f"{output}/conv", **conv.settings)
-        network.add("Mul", [value, network.add("Sigmoid", [value], f"{output}/gate")], output)
+        value = add("Conv", conv.source, conv.weights[part], conv.bias[part], **conv.settings)
+        network.add("Mul", [value, add("Sigmoid", value)], output)
     return True
 
 
@@ -72,9 +73,9 @@ def _upsample_last(network: Network, shapes: dict[str, tuple[int, ...]], node: N
         return False
     small, *scaling = resize.input
     channels = shapes[small][1]
-    output = node.output[0]
-    coarse = network.add_conv(small, conv.weights[:, :channels], conv.bias, f"{output}/coarse")
-    coarse = network.add("Resize", [coarse, *scaling], f"{output}/upsampled", **attributes(resize))
-    fine = network.add_conv(join.input[1], conv.weights[:, channels:], 0 * conv.bias, f"{output}/fine")
-    network.add("Add", [fine, coarse], output)
+    add = Adder(network, node.output[0])
+    coarse = add("Conv", small, conv.weights[:, :channels], conv.bias)
+    upsampled = add("Resize", coarse, *scaling, **attributes(resize))
+    fine = add("Conv", join.input[1], conv.weights[:, channels:], 0 * conv.bias)
+    network.add("Add", [fine, upsampled], node.output[0])
     return True
