@@ -40,7 +40,7 @@ class Ranking:
 
     def best_conf(self, floor: float) -> float | None:
         """Return the threshold of best F1, or None if the class is never found. No score below `floor` is known."""
-        next_scores = np.maximum(np.append(self.scores, 0)[1:], max(floor, _LEAST_CONF))
+        next_scores = np.maximum(np.append(self.scores.astype(np.float64), 0)[1:], max(floor, _LEAST_CONF))
         half_f1 = self.right() / (np.arange(1, len(self.scores) + 1) + self.labels)
         half_f1[next_scores >= self.scores] = 0  # no threshold falls between these two
         if not half_f1.any():
