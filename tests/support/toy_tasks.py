@@ -1,6 +1,9 @@
 """Two tasks that the runtime doesn't have, written as a new file in `foveate/tasks` would write them."""
 
+import operator
 from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -11,7 +14,9 @@ from foveate import Detections, ModelSpec, Preprocessing
 from foveate.heads.decoded import extra_count
 from foveate.heads.maps import BOXES, PREDICTIONS, SCORES
 from foveate.ops.decoding import sigmoid
+from foveate.results import Result
 from foveate.results.columns import COLUMNS, Column
+from foveate.sources.images import read_image
 from foveate.spec import SPEC_KEY
 from foveate.tasks import TASKS
 from foveate.tasks.detect import Detect, survivors
@@ -19,14 +24,47 @@ from foveate.tasks.task import Task, no_lap
 
 SHADE_SIZE = 32, 48
 SHADE_CELL = 4
+JOINT_COLOUR = 255, 0, 255
+
+# Registers the tasks in another process, as the prelude of a `Server` or a `Watch`.
+PRELUDE = f"""
+import sys
+sys.path.append({str(Path(__file__).parents[1])!r})
+from support.toy_tasks import register
+register()
+"""
 
 
-@dataclass(frozen=True)
-class ShadeMap:
+@dataclass(frozen=True, eq=False, repr=False)
+class ShadeMap(Result):
+    tensors: ClassVar = {"shade": ("FP32", [-1, -1])}
+
     values: np.ndarray
+    bit_depth: int | None = None
 
     def __array__(self, dtype=None, copy=None):
         return self.values
+
+    def summary(self):
+        return f"mean shade {self.values.mean():.2f}"
+
+    def to_dict(self):
+        return {"shade": self.values.tolist()}
+
+    def plot(self, image):
+        picture = read_image(image, self.bit_depth).copy()
+        picture[..., 2] = np.rint(255 * self.values)
+        return picture
+
+    def to_tensors(self):
+        return {"shade": self.values}
+
+    @classmethod
+    def from_tensors(cls, tensors, names, size, columns):
+        return cls(tensors["shade"].reshape(size))
+
+    def rescaled(self, old, new):
+        return self.replace(values=cv2.resize(self.values, new[::-1], interpolation=cv2.INTER_NEAREST))
 
 
 class Shade(Task):
@@ -90,13 +128,27 @@ JOINTS = Joints(
 
 class JointColumn(Column):
     name = "joints"
+    tensors: ClassVar = {"joints": ("FP32", [-1, 17, 3])}
+
+    def shift(self, values, offsets, size):
+        return values + np.pad(offsets, [(0, 0), (0, 1)])[:, None].astype(np.float32)
+
+    def rescale(self, values, old, new):
+        return values * np.float32([new[1] / old[1], new[0] / old[0], 1])
+
+    def to_label(self, values, shapes, size, style):
+        return [np.append(box, joints / (size[1], size[0], 1)) for box, joints in zip(shapes, values, strict=True)]
+
+    def draw(self, values, canvas, colours):
+        for x, y, _ in values.reshape(-1, 3).astype(int).tolist():
+            cv2.circle(canvas.image, (x, y), 2, JOINT_COLOUR, cv2.FILLED)
 
 
-def register(monkeypatch):
-    """Put both tasks and the column in their tables, until the test ends."""
+def register(setitem=operator.setitem):
+    """Put both tasks and the column in their tables. With `monkeypatch.setitem`, that lasts until the test ends."""
     for task in (SHADE, JOINTS):
-        monkeypatch.setitem(TASKS, task.name, task)
-    monkeypatch.setitem(COLUMNS, JointColumn.name, JointColumn())
+        setitem(TASKS, task.name, task)
+    setitem(COLUMNS, JointColumn.name, JointColumn())
 
 
 def save_shade_model(path, with_spec=True):

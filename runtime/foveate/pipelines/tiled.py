@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from foveate.arrays import Image, Ints, Size
-from foveate.heads import Heads, Outputs
+from foveate.heads import Outputs
 from foveate.ops.seams import Seams, union
 from foveate.ops.tiles import Tiling, Window, tile_size, tiling
 from foveate.options import Options
@@ -59,7 +59,7 @@ class TiledPipeline:
     def infer(self, frames: Sequence[Pixels]) -> list[Outputs]:
         return self.inner.infer(frames)
 
-    def heads(self, outputs: Outputs) -> Heads:
+    def heads(self, outputs: Outputs) -> Any:
         return self.inner.heads(outputs)
 
 

@@ -5,13 +5,10 @@ Results stay in the pixels of the frame as it is stored, which is what any other
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from foveate.arrays import Image, Size
+from foveate.arrays import Image
 from foveate.options import Options
 from foveate.pipelines import Pipeline, size_of
 from foveate.results import Detections, Result
-from foveate.results.detections import columns_of
 from foveate.sources.frame import Frame, true_shape, true_size
 
 
@@ -23,20 +20,12 @@ def run_frames(pipeline: Pipeline, frames: Sequence[Frame], options: Options) ->
 
 def as_stored(frame: Frame, result: Result) -> Result:
     """Move what was found in a frame's true shape to the frame's own pixels."""
-    if frame.pixel_aspect == 1 or not isinstance(result, Detections):
+    if frame.pixel_aspect == 1:
         return result
-    size = size_of(frame.image)
-    return _rescaled(result, true_size(size, frame.pixel_aspect), size)
+    return result.rescaled(true_size(frame.size, frame.pixel_aspect), frame.size)
 
 
 def in_true_shape(frame: Frame, found: Detections) -> tuple[Image, Detections]:
     """Return a frame's picture and its objects with square pixels, for cutting out crops that keep their shapes."""
     image = true_shape(frame.image, frame.pixel_aspect)
-    return image, found if image is frame.image else _rescaled(found, size_of(frame.image), size_of(image))
-
-
-def _rescaled(found: Detections, old: Size, new: Size) -> Detections:
-    """Return the same objects, after their picture is resized from `old` to `new`."""
-    scale = np.divide(new, old)[::-1]
-    columns = {column.name: column.rescale(values, old, new) for column, values in columns_of(found)}
-    return found.replace(xyxy=found.xyxy * np.tile(scale, 2), **columns)
+    return image, found if image is frame.image else found.rescaled(frame.size, size_of(image))

@@ -1,12 +1,14 @@
 """What a classifier says of a picture."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from foveate.arrays import Floats, Image
+from foveate.arrays import Floats, Image, Size
 from foveate.drawing import Canvas, legible
+from foveate.results.result import LabelStyle, Result, TensorLayouts, Tensors
 from foveate.sources.images import Picture, read_image
 
 
@@ -22,15 +24,14 @@ class ClassScore(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Classification:
+class Classification(Result):
     """A probability for each class."""
+
+    tensors: ClassVar[TensorLayouts] = {"probs": ("FP32", [-1])}
 
     probs: Floats  # (classes,), summing to 1
     names: tuple[str, ...] = ()
-    bit_depth: int | None = None  # of the picture, so that `plot` reads it as the model did
-
-    def __repr__(self) -> str:
-        return f"Classification({self.summary()})"
+    bit_depth: int | None = None
 
     def summary(self) -> str:
         """Return the three likeliest classes, such as "cat 0.91, dog 0.05, fox 0.01"."""
@@ -53,6 +54,19 @@ class Classification:
         top = self.top()
         canvas.ranking([f"{best.score:.2f} {legible(best.name, best.class_id)}" for best in top], top[0].class_id)
         return canvas.image
+
+    def to_tensors(self) -> Tensors:
+        return {"probs": np.asarray(self.probs, np.float32)}
+
+    @classmethod
+    def from_tensors(cls, tensors: Tensors, names: tuple[str, ...], size: Size, columns: Sequence[str]) -> Result:
+        return cls(tensors["probs"].reshape(len(names)), names)
+
+    def tally(self) -> list[str]:
+        return [self.top(1)[0].name]
+
+    def label_text(self, size: Size, style: LabelStyle) -> str:
+        return "".join(f"{best.score:.2f} {best.name}\n" for best in self.top())
 
 
 def class_name(names: tuple[str, ...], class_id: int) -> str:

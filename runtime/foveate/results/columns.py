@@ -5,7 +5,7 @@ whole result goes through `COLUMNS`, so a new field is one class here and one en
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from foveate.drawing import Canvas, Colour, legible
 from foveate.ops.masks import Masks, joined_masks, rescaled_masks
 from foveate.ops.outlines import Tracing
 from foveate.results.classification import ClassScore
-
-Tensors: TypeAlias = dict[str, Array]
-TensorLayouts: TypeAlias = dict[str, tuple[str, list[int]]]  # by name: KServe's type, and the shape
+from foveate.results.result import LabelStyle, TensorLayouts, Tensors
 
 
 class Column:
@@ -52,6 +50,10 @@ class Column:
     def to_json(self, values: Any) -> Mapping[str, Sequence[Any]]:
         """Return the keys that it adds to a detection's JSON, each with a plain value for every object."""
         return {self.name: values.tolist()}
+
+    def to_label(self, values: Any, shapes: list[Array], size: Size, style: LabelStyle) -> list[Array]:
+        """Return the numbers of each object's label line, from 0 to 1. `shapes` holds them so far: at first, a box."""
+        return shapes
 
     def to_tensors(self, values: Any) -> Tensors:
         """Return the values as `tensors` declares them."""
@@ -95,6 +97,11 @@ class MaskColumn(Column):
 
     def to_json(self, values: Masks) -> Mapping[str, Sequence[Any]]:
         return {"mask": values.rle(), "area": values.areas.tolist()}
+
+    def to_label(self, values: Masks, shapes: list[Array], size: Size, style: LabelStyle) -> list[Array]:
+        rings = values.outlines(style.strategy, tolerance=style.tolerance, normalised=True)
+        # Two points would be read back as a box.
+        return [np.resize(ring, (3, 2)) if 0 < len(ring) < 3 else ring for ring in rings]
 
     def to_tensors(self, values: Masks) -> Tensors:
         boxes = [(left, top, *bitmap.shape[::-1]) for bitmap, left, top in values.placed()]

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from foveate.arrays import Floats, Image, Ints, size_text
+from foveate.arrays import Floats, Image, Ints, Size, size_text
 from foveate.drawing import Canvas, class_colour, legible
 from foveate.errors import FoveateError, OptionError
 from foveate.ops.masks import Index, Masks, masks_from_dense, positions
@@ -15,6 +15,7 @@ from foveate.ops.objects import crop_windows, cut_out
 from foveate.results.classification import ClassScore, class_name
 from foveate.results.columns import COLUMNS, Column
 from foveate.results.label_list import LabelList
+from foveate.results.result import LabelStyle, Result, TensorLayouts, Tensors
 from foveate.sources.images import Picture, read_image
 
 if TYPE_CHECKING:
@@ -24,12 +25,18 @@ if TYPE_CHECKING:
 COCO_CATEGORY_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
 
 
-class Detections:
+class Detections(Result):
     """Objects as parallel arrays, best first. Index it like an array: `found[found.scores > 0.5]`.
 
     `xyxy` is (N, 4) in source pixels, and `scores` and `class_ids` are (N,). Every other field that has a value for
     each object is one of `COLUMNS`, and is None unless it was given.
     """
+
+    tensors: ClassVar[TensorLayouts] = {
+        "xyxy": ("FP32", [-1, 4]),
+        "scores": ("FP32", [-1]),
+        "class_ids": ("INT64", [-1]),
+    }
 
     masks: Masks | None
     top: Sequence[list[ClassScore]] | None
@@ -115,10 +122,6 @@ class Detections:
 
     def __repr__(self) -> str:
         return f"Detections({self.summary()}{'' if self.masks is None else ', with masks'})"
-
-    def replace(self, **fields: Any) -> "Detections":
-        """Return the same objects with some fields set anew, such as `found.replace(masks=None)`."""
-        return Detections(**vars(self) | fields)
 
     def summary(self) -> str:
         """Return a count of each class, such as "3 person, 1 car"."""
@@ -218,6 +221,45 @@ class Detections:
             tracker_id=None if self.track_ids is None else self.track_ids.copy(),
             data={"class_name": np.array(self.labels, str)},
         )
+
+    def to_tensors(self) -> Tensors:
+        tensors: Tensors = {"xyxy": self.xyxy, "scores": self.scores, "class_ids": self.class_ids}
+        for column, values in columns_of(self):
+            tensors |= column.to_tensors(values)
+        return tensors
+
+    @classmethod
+    def from_tensors(cls, tensors: Tensors, names: tuple[str, ...], size: Size, columns: Sequence[str]) -> Result:
+        fields = {name: COLUMNS[name].from_tensors(tensors, size) for name in columns}
+        found = cls(tensors["xyxy"], tensors["scores"], tensors["class_ids"], names=names, **fields)
+        if ((found.class_ids < 0) | (found.class_ids >= len(names))).any():
+            raise ValueError("a class id is out of range")
+        return found
+
+    def rescaled(self, old: Size, new: Size) -> "Detections":
+        scale = np.divide(new, old)[::-1]
+        columns = {column.name: column.rescale(values, old, new) for column, values in columns_of(self)}
+        return self.replace(xyxy=self.xyxy * np.tile(scale, 2), **columns)
+
+    def tally(self) -> list[str]:
+        return self.labels
+
+    def label_text(self, size: Size, style: LabelStyle) -> str:
+        """Return a line for each object: `class cx cy w h` from 0 to 1, or what its columns make of that.
+
+        An empty mask is left out, since it has no line that could be read back.
+        """
+        starts = self.xyxy[:, :2] / size[::-1]
+        ends = self.xyxy[:, 2:] / size[::-1]
+        shapes = list(np.column_stack([(starts + ends) / 2, ends - starts]))
+        for column, values in columns_of(self):
+            shapes = column.to_label(values, shapes, size, style)
+        lines = []
+        for class_id, shape, score in zip(self.class_ids.tolist(), shapes, self.scores.tolist(), strict=True):
+            if points := shape.ravel().tolist():
+                numbers = (*points, score) if style.with_scores else tuple(points)
+                lines.append(f"{class_id}{' %g' * len(numbers) % numbers}\n")  # one format, as a polygon has hundreds
+        return "".join(reversed(lines) if style.worst_first else lines)
 
     def _captions(self, wanted: bool | Sequence[str]) -> list[str]:
         """Return the text to draw for each object, given `plot`'s option."""

@@ -3,13 +3,14 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, computed_field, create_model
 
 from foveate.errors import OptionError
 from foveate.load_options import LOAD_OPTIONS
 from foveate.model import Model
 from foveate.options import ClassFilter, Options, lowest_conf, overrides_in
 from foveate.serve.refusal import Refusal
+from foveate.tasks import TASKS
 
 LEAST_CONF = 0.01  # below it, one request could have hundreds of frame-sized masks drawn
 
@@ -76,14 +77,14 @@ class ClassScore(BaseModel):
     score: float
 
 
-class Detection(ClassScore):
+class Detection(ClassScore, extra="allow"):
     box: tuple[float, float, float, float] = Field(description="x1, y1, x2, y2 in the upright image's pixels.")
     mask: Rle | None = None
     area: int | None = None
 
 
-class Record(BaseModel):
-    """As a line of `foveate predict --json`."""
+class Record(BaseModel, extra="allow"):
+    """As a line of `foveate predict --json`. A task may add keys of its own, here and in each detection."""
 
     source: str = Field(description="The file's name, if it came in a form.")
     frame: int
@@ -100,3 +101,9 @@ class ModelInfo(BaseModel):
     classes: list[str]
     conf: float
     device: str
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def finds_objects(self) -> bool:
+        """Whether its answers hold detections, and it takes the options that choose among them."""
+        return TASKS[self.task].finds_objects

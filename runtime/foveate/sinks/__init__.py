@@ -15,6 +15,8 @@ class Sink(Protocol):
 
     def unreadable(self, error: InputError) -> None:
         """Note that an input could not be read, at this point in the order."""
+        return
 
     def close(self) -> None:
         """Finish whatever is still open."""
+        return

@@ -2,34 +2,21 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from foveate.arrays import Size, size_text
 from foveate.errors import OptionError
 from foveate.files import save
 from foveate.ops.outlines import Strategy
 from foveate.options import checked_size
-from foveate.results import Classification, Detections, Result
+from foveate.results import Detections, Result
+from foveate.results.result import LabelStyle as LabelStyle
 from foveate.sinks import Sink
 from foveate.sinks.places import Places
 from foveate.sources.frame import Frame
 from foveate.sources.paths import is_video
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class LabelStyle:
-    """How label lines are written."""
-
-    with_scores: bool = False
-    strategy: Strategy = "bridge"
-    tolerance: float = 0
-    worst_first: bool = False  # as YOLOv5 writes them
 
 
 def label_name(name: Path) -> Path:
@@ -42,24 +29,9 @@ def label_path(places: Places, frame: Frame) -> Path:
     return places[frame.source] if frame.rate is None else places[frame.source] / f"{frame.index:06}.txt"
 
 
-def label_lines(found: Detections, size: Size, style: LabelStyle) -> Iterator[str]:
-    """Yield `class cx cy w h` or `class x1 y1 x2 y2 ...` for each object, from 0 to 1.
-
-    An empty mask is left out, since it has no line that could be read back.
-    """
-    if found.masks is None:
-        starts = found.xyxy[:, :2] / size[::-1]
-        ends = found.xyxy[:, 2:] / size[::-1]
-        shapes = list(np.column_stack([(starts + ends) / 2, ends - starts]))
-    else:
-        rings = found.masks.outlines(style.strategy, tolerance=style.tolerance, normalised=True)
-        # Two points would be read back as a box.
-        shapes = [np.resize(ring, (3, 2)) if 0 < len(ring) < 3 else ring for ring in rings]
-    rows = list(zip(found.class_ids.tolist(), shapes, found.scores.tolist(), strict=True))
-    for class_id, shape, score in reversed(rows) if style.worst_first else rows:
-        if points := shape.ravel().tolist():
-            numbers = (*points, score) if style.with_scores else tuple(points)
-            yield f"{class_id}{' %g' * len(numbers) % numbers}\n"  # one format for all, as a polygon has hundreds
+def label_lines(found: Detections, size: Size, style: LabelStyle) -> list[str]:
+    """Return the lines of a label file."""
+    return found.label_text(size, style).splitlines(keepends=True)
 
 
 def save_labels(
@@ -82,8 +54,8 @@ def save_labels(
     fits = (found.xywh[:, :2] <= size[::-1]).all() if found.masks is None else found.masks.size == size
     if not fits:
         raise OptionError(f"These objects are not from a picture of {size_text(size)}. frame_size is (height, width).")
-    style = LabelStyle(with_scores, strategy, tolerance)
-    text = "".join(label_lines(found if masks else found.replace(masks=None), size, style))
+    shown = found if masks else found.replace(masks=None)
+    text = shown.label_text(size, LabelStyle(with_scores, strategy, tolerance))
     save(Path(path), text.encode(), durable=False)
 
 
@@ -96,18 +68,15 @@ class Labels(Sink):
         self._has_warned = False
 
     def write(self, frame: Frame, result: Result) -> None:
-        if isinstance(result, Classification):
-            text = "".join(f"{best.score:.2f} {best.name}\n" for best in result.top())
-        else:
-            text = "".join(label_lines(result, frame.image.shape[:2], self._style))
-            self._warn_of_lost_detail(frame, result)
+        text = result.label_text(frame.size, self._style)
+        self._warn_of_lost_detail(frame, result)
         save(label_path(self._places, frame), text.encode(), durable=False)
 
-    def _warn_of_lost_detail(self, frame: Frame, found: Detections) -> None:
+    def _warn_of_lost_detail(self, frame: Frame, result: Result) -> None:
         """Warn, once a run, of a mask that one ring can't describe."""
-        if self._has_warned or found.masks is None:
+        if self._has_warned or not isinstance(result, Detections) or result.masks is None:
             return
-        self._has_warned = any(len(pieces) != 1 or pieces[0].holes for pieces in found.masks.polygons())
+        self._has_warned = any(len(pieces) != 1 or pieces[0].holes for pieces in result.masks.polygons())
         if self._has_warned:
             log.warning(
                 "A label line holds one ring, so masks with holes, several pieces or no pixels, as in %s, lose detail. "

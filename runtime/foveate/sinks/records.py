@@ -22,7 +22,7 @@ _START = b'{"source":'  # of every line
 
 def frame_record(frame: Frame, result: Result) -> Record:
     """Return a frame's JSON record, as docs/outputs.md describes it."""
-    height, width = frame.image.shape[:2]
+    height, width = frame.size
     record = {"source": frame.source, "frame": frame.index, "time": round(frame.time, 6)}
     return {**record, "width": width, "height": height, **result.to_dict()}
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from foveate.errors import InputError
-from foveate.results import Classification, Result, count_text
+from foveate.results import Result, count_text
 from foveate.sources.frame import Frame
 
 _FILES_LISTED = 20
@@ -21,7 +21,7 @@ class _Tally:
 
     def add(self, result: Result) -> None:
         self.frames += 1
-        self.labels.update([result.top(1)[0].name] if isinstance(result, Classification) else result.labels)
+        self.labels.update(result.tally())
 
     def __str__(self) -> str:
         noun = "frames" if self.frames > 1 else "frame"

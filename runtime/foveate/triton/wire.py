@@ -15,26 +15,24 @@ import numpy as np
 from foveate.arrays import Array, Size
 from foveate.errors import ModelError, OptionError
 from foveate.options import Options
-from foveate.results import Classification, Detections, Result
+from foveate.results import Result
 from foveate.results.columns import COLUMNS
-from foveate.results.detections import columns_of
+from foveate.results.result import Tensors as Tensors
 from foveate.spec import ModelSpec, frozen
-from foveate.tasks import task_of
+from foveate.tasks import TASKS, task_of
 
 VERSION = 1
 UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 Header: TypeAlias = dict[str, Any]
-Tensors: TypeAlias = dict[str, Array]
+
+_TASKS = sorted(TASKS.values(), key=lambda task: task.finds_objects)  # so that objects' tensors stand by their columns'
 
 # By name: KServe's type, and the shape.
 INPUTS = {"request": ("BYTES", [1]), "image": ("UINT8", [-1, -1, 3])}
 OUTPUTS = {
     "reply": ("BYTES", [1]),
-    "probs": ("FP32", [-1]),
-    "xyxy": ("FP32", [-1, 4]),
-    "scores": ("FP32", [-1]),
-    "class_ids": ("INT64", [-1]),
+    **{name: layout for task in _TASKS for name, layout in task.result.tensors.items()},
     **{name: layout for column in COLUMNS.values() for name, layout in column.tensors.items()},
 }
 
@@ -83,21 +81,10 @@ def read_options(fields: Mapping[str, Any], defaults: Options, spec: ModelSpec) 
 
 def write_result(result: Result) -> Tensors:
     """Return the tensors that carry a result."""
-    if isinstance(result, Classification):
-        return {"probs": np.asarray(result.probs, np.float32)}
-    tensors: Tensors = {"xyxy": result.xyxy, "scores": result.scores, "class_ids": result.class_ids}
-    for column, values in columns_of(result):
-        tensors |= column.to_tensors(values)
-    return tensors
+    return result.to_tensors()
 
 
 def read_result(tensors: Tensors, spec: ModelSpec, size: Size) -> Result:
     """Undo `write_result`, for a picture of `size`."""
     task = task_of(spec)
-    if task.result is Classification:
-        return Classification(tensors["probs"].reshape(len(spec.names)), spec.names)
-    columns = {name: COLUMNS[name].from_tensors(tensors, size) for name in task.columns}
-    found = Detections(tensors["xyxy"], tensors["scores"], tensors["class_ids"], names=spec.names, **columns)
-    if ((found.class_ids < 0) | (found.class_ids >= len(spec.names))).any():
-        raise ValueError("a class id is out of range")
-    return found
+    return task.result.from_tensors(tensors, spec.names, size, task.columns)

@@ -3,6 +3,7 @@
 import { $, ask, complain, element, sleep } from "./common.js";
 
 const LONGEST_SIDE = 2000;
+const FRAME_KEYS = ["source", "frame", "time", "width", "height"]; // which every answer has
 let models = [];
 let file = null;
 let shown = null; // the picture, and what was found in it
@@ -59,13 +60,20 @@ function draw(detections) {
   }
 }
 
+// Of an answer that has neither objects nor classes, the page can only name the keys.
+function summary(record, kept) {
+  if (record.detections) return `${kept.length} object${kept.length === 1 ? "" : "s"}`;
+  if (record.top) return record.top[0].class;
+  return Object.keys(record).filter((key) => !FRAME_KEYS.includes(key)).join(", ");
+}
+
 function show() {
   $("conf-shown").value = Number($("conf").value).toFixed(2);
   if (!shown) return;
-  const { top, detections = [] } = shown.record;
-  const kept = detections.filter((it) => it.score > $("conf").value);
+  const { top, detections } = shown.record;
+  const kept = (detections ?? []).filter((it) => it.score > $("conf").value);
   draw(kept);
-  $("summary").textContent = top ? top[0].class : `${kept.length} object${kept.length === 1 ? "" : "s"}`;
+  $("summary").textContent = summary(shown.record, kept);
   const rows = (top ?? kept).map((it) => {
     const swatch = element("span", "swatch");
     swatch.style.background = colour(it.class_id);
@@ -76,8 +84,11 @@ function show() {
 
 async function predict(picked = file) {
   if (!(file = picked) || !chosen()) return;
-  const [mine, began, { name, task }] = [++latest, performance.now(), chosen()];
-  const address = `predict/${encodeURIComponent(name)}${task === "classify" ? "" : `?conf=${$("conf").min}`}`;
+  const mine = ++latest;
+  const began = performance.now();
+  const { name, finds_objects } = chosen();
+  const query = finds_objects ? `?conf=${$("conf").min}` : "";
+  const address = `predict/${encodeURIComponent(name)}${query}`;
   $("drop").classList.add("busy");
   try {
     const record = await (await ask(address, { method: "POST", body: file })).json();
@@ -101,9 +112,9 @@ async function predict(picked = file) {
 }
 
 function choose() {
-  const { task, device, conf } = chosen();
+  const { task, device, conf, finds_objects } = chosen();
   $("device").textContent = `${task} on ${device}`;
-  $("threshold").hidden = task === "classify";
+  $("threshold").hidden = !finds_objects;
   $("conf").value = conf;
   show();
   predict();
