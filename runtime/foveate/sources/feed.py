@@ -1,9 +1,11 @@
 """What a camera and a recording have in common: a frame that waits to be taken, and counts of what became of others."""
 
+import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from foveate.sources.frame import Frame, StillImage
 from foveate.sources.images import Picture
@@ -53,21 +55,36 @@ class Counts:
     reconnects: int = 0
 
 
-class Feed(Protocol):
-    """It reads on threads of its own, and says when it has news."""
+class Feed(ABC):
+    """A source that reads on threads of its own, and holds one shot until it is taken."""
 
     is_live: bool
-    state: State
-    error: str  # why it is offline, or ended early
-    counts: Counts
 
-    def start(self, on_news: Callable[[], None]) -> None: ...
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.error = ""  # why it is offline, or ended early
+        self.counts = Counts()
+        self._shot: Shot | None = None
+        self._changed = threading.Condition()
+        self._stopped = threading.Event()
+
+    @abstractmethod
+    def start(self, on_news: Callable[[], None]) -> None:
+        """Start reading, and call `on_news` whenever there is a new shot or a camera is lost."""
 
     def waiting(self) -> Shot | None:
         """Return what `take` would give, and leave it there."""
+        return self._shot
 
     def take(self) -> Shot | None:
         """Give the waiting shot, once. This never blocks."""
+        with self._changed:
+            if shot := self.waiting():
+                self._shot = None
+            return shot
 
     def stop(self) -> None:
         """Stop reading. The threads end when their current read does."""
+        self._stopped.set()
+        with self._changed:
+            self._changed.notify()

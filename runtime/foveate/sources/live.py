@@ -18,7 +18,7 @@ from foveate.errors import InputError
 from foveate.sources.addresses import Address
 from foveate.sources.backoff import Backoff, pause
 from foveate.sources.connection import Connection
-from foveate.sources.feed import Counts, Packet, Shot, State
+from foveate.sources.feed import Feed, Packet, Shot
 from foveate.sources.frame import Frame, decoded
 from foveate.sources.logins import Login, LoginRefused
 from foveate.sources.pacing import MOST_AHEAD, STALE, Pacer
@@ -43,7 +43,9 @@ class _Arrival(NamedTuple):
     connection: int
 
 
-class LiveFeed:
+class LiveFeed(Feed):
+    """A feed that holds a camera's newest frame, and reconnects whenever the camera is lost."""
+
     is_live = True
 
     def __init__(
@@ -54,19 +56,14 @@ class LiveFeed:
         nvdec: int | None = None,
     ) -> None:
         """`nvdec` is the GPU to decode on, if it can."""
-        self.state: State = "connecting"
-        self.error = ""
-        self.counts = Counts()
+        super().__init__("connecting")
         self._address = address
         self._settings = connection or Connection()
         self._nvdec = nvdec
         self._name = f"{name} ({address.shown})" if name else address.shown
         self._login = Login(address.target if address.kind == "network" else "")
-        self._changed = threading.Condition()
-        self._stopped = threading.Event()
         self._early = deque[_Arrival]()  # their moments are still to come
         self._backlog = deque[_Arrival]()
-        self._newest: Shot | None = None
         self._connection = 0
         self._moment = -math.inf  # of the last packet
         self._last_picture = 0.0
@@ -78,19 +75,8 @@ class LiveFeed:
         threading.Thread(target=self._decode, name="foveate-decoder", daemon=True).start()
 
     def waiting(self) -> Shot | None:
-        shot = self._newest
+        shot = self._shot
         return shot if shot and time.monotonic() - shot.moment < STALE else None
-
-    def take(self) -> Shot | None:
-        with self._changed:
-            if shot := self.waiting():
-                self._newest = None
-            return shot
-
-    def stop(self) -> None:
-        self._stopped.set()
-        with self._changed:
-            self._changed.notify()
 
     def _stay_connected(self) -> None:
         backoff = Backoff(self._stopped)
@@ -182,11 +168,11 @@ class LiveFeed:
         with self._changed:
             is_news = (self.state, self.error) != ("offline", reason)
             self._drop_backlog()
-            self.counts.dropped += len(self._early) + (self._newest is not None)
+            self.counts.dropped += len(self._early) + (self._shot is not None)
             self._early.clear()
             self.error = reason
             self.state = "offline"
-            self._newest = None
+            self._shot = None
             self._connection += 1
         if is_news and not self._stopped.is_set():
             log.warning("%s is offline: %s", self._name, reason)
@@ -216,7 +202,8 @@ class LiveFeed:
             return None
 
     def _offer(self, arrival: _Arrival, frame: Frame) -> None:
-        frame = frame.replace(source=self._address.shown, index=arrival.number, time=unix_time(arrival.moment))
+        unix_time = time.time() - (time.monotonic() - arrival.moment)
+        frame = frame.replace(source=self._address.shown, index=arrival.number, time=unix_time)
         shot = Shot(arrival.moment, frame, arrival.packet.position)
         with self._changed:
             self._last_picture = time.monotonic()
@@ -224,19 +211,15 @@ class LiveFeed:
                 self.counts.dropped += 1
                 return
             is_news = self.state != "online"
-            self.counts.dropped += self._newest is not None
+            self.counts.dropped += self._shot is not None
             self.counts.reconnects += is_news and self._was_online
             self.error = ""
             self.state = "online"
-            self._newest = shot
+            self._shot = shot
             self._was_online = True
         if is_news:
             log.info("%s is online.", self._name)
         self._on_news()
-
-
-def unix_time(moment: float) -> float:
-    return time.time() - (time.monotonic() - moment)
 
 
 def newest_frames(
