@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from foveate.arrays import Bitmap, Floats, Image, Ints, Size
 from foveate.demo.parts import NAMES, Lamp, Shape, Sprite, render, smooth_noise
+from foveate.ops.masks import cropped
 
 __all__ = ["NAMES", "Scene", "clip", "scene"]
 
@@ -133,42 +134,30 @@ def _gaps(candidates: NDArray[np.float64], taken: NDArray[np.float64]) -> NDArra
     return np.asarray((distances - ours[..., 2] - taken[:, 2]).min(axis=(1, 2)))
 
 
-def _overlap(part: _Part, travel: int, size: tuple[int, ...]) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
-    """Return where a sprite meets the frame, as an index into the frame and one into the sprite. Both may be empty."""
-
-    def clipped(start: int, length: int, limit: int) -> tuple[slice, slice]:
-        first = max(start, 0)
-        last = max(min(start + length, limit), first)
-        return slice(first, last), slice(first - start, last - start)
-
-    frame_rows, sprite_rows = clipped(part.top, part.sprite.mask.shape[0], size[0])
-    frame_columns, sprite_columns = clipped(part.left + travel, part.sprite.mask.shape[1], size[1])
-    return (frame_rows, frame_columns), (sprite_rows, sprite_columns)
-
-
 def _draw(image: Image, part: _Part, travel: int) -> None:
-    in_frame, in_sprite = _overlap(part, travel, image.shape)
-    if image[in_frame].size:
-        shaded = cv2.multiply(image[in_frame], part.sprite.transmission[in_sprite], scale=1 / 255)
-        image[in_frame] = cv2.add(shaded, part.sprite.colour[in_sprite])
+    """Draw as much of a part and its shadow as is in the frame."""
+    frame = 0, 0, image.shape[1], image.shape[0]
+    colour, left, top = cropped((part.sprite.colour, part.left + travel, part.top), frame)
+    transmission, _, _ = cropped((part.sprite.transmission, part.left + travel, part.top), frame)
+    if colour.size:
+        region = image[top : top + colour.shape[0], left : left + colour.shape[1]]
+        region[:] = cv2.add(cv2.multiply(region, transmission, scale=1 / 255), colour)
 
 
 def _labelled(image: Image, parts: list[_Part], travel: int, rail: int) -> Scene:
     """Add the ground truth, from the top of the pile down, so that each part owns only what nothing above it covers."""
     owners = np.full(image.shape[:2], -1, np.int16)
-    uncovered = np.zeros(image.shape[:2], np.bool_)
-    uncovered[rail:-rail] = True
+    between_rails = 0, rail, image.shape[1], image.shape[0] - rail
     seen: list[_Part] = []
     boxes = []
     for part in reversed(parts):
-        (rows, columns), in_sprite = _overlap(part, travel, image.shape)
-        visible = part.sprite.mask[in_sprite] & uncovered[rows, columns]
+        mask, left, top = cropped((part.sprite.mask, part.left + travel, part.top), between_rails)
+        region = owners[top : top + mask.shape[0], left : left + mask.shape[1]]
+        visible = mask & (region < 0)
         if visible.any():
-            uncovered[rows, columns] &= ~visible
-            owners[rows, columns][visible] = len(seen)
+            region[visible] = len(seen)
             x, y, width, height = cv2.boundingRect(visible.view(np.uint8))
-            left, top = columns.start + x, rows.start + y
-            boxes.append((left, top, left + width, top + height))
+            boxes.append((left + x, top + y, left + x + width, top + y + height))
             seen.append(part)
     return Scene(
         image=image,

@@ -120,8 +120,8 @@ def rescaled_masks(masks: Masks, old: Size, new: Size) -> Masks:
     return masks_from_placed([_rescaled(*placed, step) for placed in masks.placed()], new)
 
 
-def cropped(placed: Placed, window: Sequence[int]) -> Placed:
-    """Return the part of a bitmap that lies inside an xyxy window, without copying it."""
+def cropped(placed: tuple[Array, int, int], window: Sequence[int]) -> tuple[Array, int, int]:
+    """Return the part of a placed bitmap or picture that lies inside an xyxy window, without copying it."""
     bitmap, left, top = placed
     x1, y1, x2, y2 = window
     inside = bitmap[max(y1 - top, 0) : max(y2 - top, 0), max(x1 - left, 0) : max(x2 - left, 0)]
