@@ -35,7 +35,7 @@ def bench(model: str, source: str | None, runs: int, **settings: Any) -> None:
     wanted = min(runs, _MOST_FRAMES_HELD)
     frames = first_frames(source, wanted, loaded.bit_depth) if source else clip(1, wanted, (1080, 1920))
     images = [frame.image for frame in frames]
-    size = images[0].shape[0], images[0].shape[1]
+    size = images[0].shape[:2]
     loaded.warmup(size)
     stages: dict[str, list[float]] = defaultdict(list)
     objects = sum(_time_frame(loaded, image, stages) for image in islice(cycle(images), runs))
@@ -52,7 +52,7 @@ def _row(stage: str, times: list[float]) -> list[str]:
 
 
 def _time_frame(model: Model, image: Image, stages: dict[str, list[float]]) -> int:
-    """Add one frame's seconds to `stages`. Returns how many objects it had."""
+    """Add one frame's seconds to `stages`, and return how many objects it had."""
     spent: dict[str, float] = defaultdict(float)  # with tiles, a stage comes round many times
     start = last = time.perf_counter()
 

@@ -23,7 +23,7 @@ class BeltCount:
 
     def update(self, frame: Frame, tracked: Detections) -> Detections:
         """Count a frame's crossings, and draw the line and the totals on the frame."""
-        for event in self._counter.update(tracked, (frame.image.shape[0], frame.image.shape[1]), frame.time):
+        for event in self._counter.update(tracked, frame.size, frame.time):
             self.totals[event.label] += 1 if event.direction == "forward" else -1
         self._counter.draw(frame.image, {"counted": count_text(self.totals)})
         return tracked

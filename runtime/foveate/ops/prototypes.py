@@ -78,5 +78,5 @@ def decode_masks(prototypes: ArrayLike, coefficients: ArrayLike, xyxy: ArrayLike
             f"decode_masks needs (P, H, W) prototypes, (N, P) coefficients and (N, 4) boxes, not {maps.shape}, "
             f"{weights.shape} and {boxes.shape}."
         )
-    grid = MaskGrid(boxes, fit, (maps.shape[1], maps.shape[2]))
+    grid = MaskGrid(boxes, fit, maps.shape[1:])
     return grid.masks([maps[:, y1:y2, x1:x2].transpose(1, 2, 0) for x1, y1, x2, y2 in grid.windows], weights)

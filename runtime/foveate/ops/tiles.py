@@ -59,5 +59,5 @@ def _starts(length: int, tile: int) -> list[int]:
 
 def _overlapping(starts: list[int], tile: int) -> list[tuple[int, int]]:
     """Return the pairs of tiles along one side that overlap. Even spacing can bring one over the next but one."""
-    near = ((one, other) for one in range(len(starts)) for other in range(max(one - 2, 0), min(one + 3, len(starts))))
-    return [(one, other) for one, other in near if abs(starts[one] - starts[other]) < tile]
+    pairs = product(range(len(starts)), repeat=2)
+    return [(one, other) for one, other in pairs if abs(starts[one] - starts[other]) < tile]

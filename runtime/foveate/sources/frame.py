@@ -69,8 +69,7 @@ class Frame:
     @property
     def size(self) -> Size:
         """The picture's (height, width)."""
-        height, width = self.image.shape[:2]
-        return height, width
+        return self.image.shape[:2]
 
     def replace(self, **fields: Any) -> "Frame":
         """Return a copy with some fields set anew. It converts no pixels."""
@@ -110,7 +109,7 @@ def true_shape(image: Image, pixel_aspect: Fraction) -> Image:
     """Return a picture as it is meant to be shown, which is the same array if its pixels are square."""
     if pixel_aspect == 1:
         return image
-    height, width = true_size((image.shape[0], image.shape[1]), pixel_aspect)
+    height, width = true_size(image.shape[:2], pixel_aspect)
     return np.asarray(cv2.resize(image, (width, height)), np.uint8)
 
 
@@ -118,6 +117,6 @@ def copied(image: Image, new_frame: NewFrame | None) -> Image:
     """Copy a picture, into memory from `new_frame` if that is given."""
     if new_frame is None:
         return image.copy()
-    copy = new_frame((image.shape[0], image.shape[1]))
+    copy = new_frame(image.shape[:2])
     copy[:] = image
     return copy

@@ -3,7 +3,7 @@
 import queue
 import threading
 from collections.abc import Generator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ class _End:
 
 
 def prefetch(items: Generator[Item, None, None], depth: int) -> Generator[Item, None, None]:
-    """The same items and errors, with at most `depth` waiting. Closing this closes `items`."""
+    """Yield the same items and raise the same error, with at most `depth` waiting. Closing this closes `items`."""
     waiting: queue.Queue[Item | _End] = queue.Queue(depth)
     stopped = threading.Event()
 
@@ -43,7 +43,6 @@ def prefetch(items: Generator[Item, None, None], depth: int) -> Generator[Item, 
             raise item.error
     finally:
         stopped.set()
-        with suppress(queue.Empty):  # make room for the reader's last item
-            while True:
-                waiting.get_nowait()
+        while not waiting.empty():  # make room for the reader's last item
+            waiting.get_nowait()
         reader.join(_PATIENCE)
