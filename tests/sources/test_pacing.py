@@ -71,9 +71,9 @@ def watching(url, **settings):
     seen = []
 
     class Feed(LiveFeed):
-        def _offer(self, arrival, convert):
-            seen.append((number_of(convert()[0]), arrival.moment, time.monotonic()))
-            super()._offer(arrival, convert)
+        def _offer(self, arrival, frame):
+            seen.append((number_of(frame.image), arrival.moment, time.monotonic()))
+            super()._offer(arrival, frame)
 
     feed = Feed(Address.parse(url), connection=Connection(**settings))
     feed.start(lambda: None)
