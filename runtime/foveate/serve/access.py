@@ -12,8 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from foveate.errors import OptionError
 from foveate.serve.refusal import Refusal
 
-PROBES = ("/healthz", "/readyz")  # a supervisor has no token, and calls us by whatever name it likes
-
+_PROBES = ("/healthz", "/readyz")  # a supervisor has no token, and calls us by whatever name it likes
 _SHORTEST_TOKEN = 16
 _NO_SECRETS = ("/page/", "/docs", "/openapi.json", "/static-offline-docs/")  # the page itself asks for the token
 _SAFETY = {
@@ -55,7 +54,7 @@ class Access:
 
     def check(self, path: str, headers: Headers) -> None:
         """Raise a `Refusal` unless this request may be answered."""
-        if path in PROBES:
+        if path in _PROBES:
             return
         if self.token is None:
             self._refuse_other_sites(path, headers)

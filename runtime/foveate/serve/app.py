@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response, Security
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
+from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, ProcessCollector, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from foveate.serve.access import PROBES, Access, Guard
+from foveate.serve.access import Access, Guard
 from foveate.serve.pages import app_with_pages
 from foveate.serve.refusal import Problem, Refusal
 from foveate.version import __version__
@@ -44,6 +45,9 @@ def new_app(access: Access, page: str, unhealthy: Probe, unready: Probe, metrics
     async def readyz() -> dict[str, str]:
         return _probed(unhealthy() or unready())
 
+    if access.token:  # the API's docs then ask for it on every later route; the guard is what checks it
+        app.router.dependencies.append(Security(HTTPBearer(scheme_name="token", auto_error=False)))
+
     @app.get("/metrics", summary="For Prometheus", response_class=Response)
     def prometheus() -> Response:
         return Response(generate_latest(metrics), media_type=CONTENT_TYPE_LATEST)
@@ -66,8 +70,6 @@ def new_app(access: Access, page: str, unhealthy: Probe, unready: Probe, metrics
         response.headers.update(error.headers or {})
         return response
 
-    if access.token:
-        _declare_token(app)
     return app
 
 
@@ -94,18 +96,3 @@ def _probed(problem: str | None) -> dict[str, str]:
     if problem:
         raise Refusal(503, problem)
     return {"status": "ok"}
-
-
-def _declare_token(app: FastAPI) -> None:
-    """Put the token in the API's docs. The guard checks it before any route does, so FastAPI doesn't know of it."""
-    generate = app.openapi
-
-    def openapi() -> dict[str, Any]:
-        schema = generate()
-        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        for path in schema["paths"].keys() - PROBES:
-            for operation in schema["paths"][path].values():
-                operation["security"] = [{"token": []}]
-        return schema
-
-    app.openapi = openapi  # type: ignore[method-assign]

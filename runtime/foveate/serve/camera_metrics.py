@@ -1,9 +1,8 @@
 """A watcher's status, as Prometheus takes it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from prometheus_client.metrics_core import Metric
-from prometheus_client.registry import Collector
 
 from foveate.watch.status import EventOutputStatus, Status
 
@@ -23,18 +22,13 @@ _HELP = {
 }
 
 
-class CameraMetrics(Collector):
-    """Works out the metrics at each scrape, from a status that is None until the model is loaded."""
-
-    def __init__(self, status: Callable[[], Status | None]) -> None:
-        self._status = status
-
-    def collect(self) -> list[Metric]:
-        families = {name: _family(name) for name in _HELP}
-        if status := self._status():
-            for name, labels, value in _samples(status):
-                families[name].add_sample(f"foveate_{name}", labels, value)
-        return list(families.values())
+def camera_metrics(status: Status | None) -> list[Metric]:
+    """Return the metrics of a status, which is None until the model is loaded."""
+    families = {name: _family(name) for name in _HELP}
+    if status:
+        for name, labels, value in _samples(status):
+            families[name].add_sample(f"foveate_{name}", labels, value)
+    return list(families.values())
 
 
 def _family(name: str) -> Metric:

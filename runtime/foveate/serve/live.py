@@ -7,11 +7,12 @@ from typing import Annotated, Any
 
 import cv2
 from fastapi import FastAPI, Query, Response
-from prometheus_client import CollectorRegistry
+from prometheus_client import CollectorRegistry, Metric
+from prometheus_client.registry import Collector
 
 from foveate.serve.access import Access
 from foveate.serve.app import new_app
-from foveate.serve.camera_metrics import CameraMetrics
+from foveate.serve.camera_metrics import camera_metrics
 from foveate.serve.listening import listening
 from foveate.serve.refusal import Refusal
 from foveate.sources.frame import true_shape
@@ -21,7 +22,7 @@ _EVENTS_SHOWN = 50
 _LOADING = "The model is loading. Building a GPU engine can take several minutes."
 
 
-class LiveView:
+class LiveView(Collector):
     """The server of `watch`. It answers from the start, and is ready once it is given its `watcher`."""
 
     def __init__(self, access: Access) -> None:
@@ -31,9 +32,13 @@ class LiveView:
     def listening(self) -> AbstractContextManager[None]:
         return listening(self._app(), self._access, drain=1)
 
+    def collect(self) -> list[Metric]:
+        """Work out the metrics for one of Prometheus's scrapes."""
+        return camera_metrics(self.watcher.status() if self.watcher else None)
+
     def _app(self) -> FastAPI:
         metrics = CollectorRegistry()
-        metrics.register(CameraMetrics(lambda: self.watcher.status() if self.watcher else None))
+        metrics.register(self)
         # A camera that is down is no reason for a restart, and a stalled model ends the process by itself.
         app = new_app(self._access, "watch.html", lambda: None, lambda: None if self.watcher else _LOADING, metrics)
 
