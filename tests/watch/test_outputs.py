@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from foveate.watch.outputs.output import QueuedOutput
+from foveate.watch.outputs.output import FileOutput
 from foveate.watch.totals import Totals
 from support.servers import wait_for
 
@@ -22,7 +22,7 @@ def test_a_stuck_output_drops_frames_keeps_events_and_says_so(caplog):
 
         tidy = close = lambda self: None
 
-    class WithEvents(QueuedOutput):
+    class WithEvents(FileOutput):
         def _is_event(self, item):
             return item in (49, 99)
 

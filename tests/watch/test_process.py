@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from foveate.watch.outputs.output import Drops, QueuedOutput, Writer
+from foveate.watch.outputs.output import Drops, FileOutput, Writer
 from foveate.watch.process import leaving_threads_behind, logging_aside
 from support.servers import PATIENCE, wait_for
 
@@ -65,7 +65,7 @@ def test_an_output_that_is_stuck_ends_the_process(exits):
             is_stuck.set()
             done.wait()
 
-    output = QueuedOutput("test", Stuck(), room=1)
+    output = FileOutput("test", Stuck(), room=1)
     with leaving_threads_behind():
         output.start(Drops())
         output.put("item")

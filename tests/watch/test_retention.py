@@ -14,7 +14,7 @@ from foveate.watch.output_config import RetentionConfig
 from foveate.watch.outputs.disk import Disk
 from foveate.watch.outputs.json_lines import Rotating
 from foveate.watch.outputs.names import CameraSeries, Series, plain_name, stamped
-from foveate.watch.outputs.output import QueuedOutput
+from foveate.watch.outputs.output import FileOutput
 from foveate.watch.outputs.pictures import View
 from foveate.watch.outputs.retention import EventRetention, Retention
 from foveate.watch.store import Store
@@ -101,7 +101,7 @@ def test_a_file_that_cannot_be_rotated_is_still_written(tmp_path):
     (path := tmp_path / f"{'n' * 235}.jsonl").write_bytes(b"a\n")  # too long to take a date
     os.utime(path, (0, 0))
     with rotating(path) as file:
-        output = QueuedOutput("json", file, room=4)
+        output = FileOutput("json", file, room=4)
         output.put(b"b\n")
         output.close()
         output.thread.run()

@@ -15,6 +15,7 @@ from foveate.sinks.records import Record
 from foveate.sources.feed import Position, Shot
 from foveate.tracking import Counter, Event, Tracker
 from foveate.tracking.counter import CounterState
+from foveate.tracking.events import add_to_totals
 from foveate.tracking.tracker import TrackerState
 from foveate.watch.clock import is_plausible
 from foveate.watch.config import CameraConfig
@@ -178,7 +179,7 @@ class Counting:
 
     def _record(self, event: Event, occupancy: dict[str, int] | None = None) -> Record:
         record = event.to_dict()
-        if total := self.totals.add(event):
+        if total := add_to_totals(self.totals.counts, event):
             record["total"] = total
         if event.kind != "cross":
             record["occupancy"] = occupancy or {}

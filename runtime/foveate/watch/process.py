@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from foveate.errors import FoveateError
+from foveate.watch.clock import wait_until
 
 _LAST_RESORT = 4.8  # seconds after a signal to stop
 _STRAGGLERS = 0.3  # seconds to wait for threads, once all that matters is written
@@ -100,25 +101,20 @@ def leaving_threads_behind() -> Iterator[None]:
     """
     earlier = set(threading.enumerate())
 
-    def are_stuck() -> bool:
-        deadline = time.monotonic() + _STRAGGLERS
-        while any(map(_runs_our_code, set(threading.enumerate()) - earlier)):
-            if time.monotonic() >= deadline:
-                return True
-            time.sleep(0.01)
-        return False
+    def have_finished() -> bool:
+        return not any(map(_runs_our_code, set(threading.enumerate()) - earlier))
 
     try:
         yield
     except Exception as error:
-        if not are_stuck():
+        if wait_until(have_finished, time.monotonic() + _STRAGGLERS):
             raise
         _exit_after(_STRAGGLERS).start()
         with suppress(OSError):
             if not isinstance(error, BrokenPipeError):
                 log.error("Error: %s", error, exc_info=not isinstance(error, FoveateError))
         os._exit(1)
-    if are_stuck():
+    if not wait_until(have_finished, time.monotonic() + _STRAGGLERS):
         os._exit(0)
 
 

@@ -100,8 +100,7 @@ def verify(database: sqlite3.Connection, path: Path) -> int:
         raise OutputError(f"{path} was written by a newer foveate. Update this one, or set another `state`.")
     if not version and not database.execute("SELECT * FROM sqlite_master").fetchall():
         return 0
-    if problem := next(_problems(database, version), None):
-        raise _damaged(path, problem)
+    _require_whole(database, path, version)
     return version
 
 
@@ -154,21 +153,21 @@ def opening(path: Path) -> Iterator[None]:
         raise _damaged(path, ascii(str(error)[:80])) from error
 
 
-def _problems(database: sqlite3.Connection, version: int) -> Iterator[str]:
-    """Yield each way in which a state file is damaged."""
+def _require_whole(database: sqlite3.Connection, path: Path, version: int) -> None:
+    """Raise at the first damage in a state file."""
     if version < 1 or database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
-        yield "its structure is broken"
+        raise _damaged(path, "its structure is broken")
     has_checks = version > 1
     if has_checks != any(column[1] == "backup" for column in database.execute("PRAGMA table_info(totals)")):
-        yield "its version number is wrong"
+        raise _damaged(path, "its version number is wrong")
     columns = "camera, json, backup" if has_checks else "camera, json"
     for camera, text, *backup in database.execute(f"SELECT {columns} FROM totals"):
         if not are_totals(camera, text) or (backup and from_backup(*backup) != (camera, text)):
-            yield f"the totals of {camera!r} have changed"
+            raise _damaged(path, f"the totals of {camera!r} have changed")
     columns = "number, destination, camera, is_event, id, body" + (", checksum" if has_checks else "")
     for number, *row in database.execute(f"SELECT {columns} FROM spool"):
         if not is_message(*row):
-            yield f"the unsent message number {number} has changed"
+            raise _damaged(path, f"the unsent message number {number} has changed")
 
 
 def _damaged(path: Path, problem: str) -> DamagedState:

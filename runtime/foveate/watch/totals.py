@@ -4,8 +4,8 @@ import datetime
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from foveate.tracking import Counter, Event, Zone
-from foveate.tracking.events import Ways, add_to_totals, copy_totals, zero_totals
+from foveate.tracking import Counter, Zone
+from foveate.tracking.events import Ways, copy_totals, zero_totals
 from foveate.tracking.places import Place
 from foveate.watch.clock import is_plausible
 
@@ -56,10 +56,6 @@ class Totals:
             for way, by_class in before[name].items():
                 self.counts[name][way] |= by_class
         return closed
-
-    def add(self, event: Event) -> int | None:
-        """Count an event, and return the new total for its place, way and class. Leaving is not counted."""
-        return add_to_totals(self.counts, event)
 
     def to_dict(self) -> dict[str, Any]:
         """Copy the live totals, as the status shows them."""

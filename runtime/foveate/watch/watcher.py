@@ -11,10 +11,14 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from foveate.errors import OptionError
+from foveate.sources.connection import Connection
+from foveate.sources.feed import Feed
+from foveate.sources.live import LiveFeed
+from foveate.sources.recorded import RecordedFeed
 from foveate.watch.camera import Camera
+from foveate.watch.clock import wait_until
 from foveate.watch.config import CameraConfig, Config
 from foveate.watch.dispatcher import Dispatcher
-from foveate.watch.feeds import feed_settings, open_feed
 from foveate.watch.models import Served, serve
 from foveate.watch.outputs import Outputs
 from foveate.watch.process import release_memory
@@ -26,6 +30,7 @@ _TICK = 0.05
 _LAST_FRAMES = 1.0  # seconds of _STOP_WITHIN that the workers may take; the outputs get the rest
 _CHORES_EVERY, _RELEASE_EVERY = 1.0, 10.0
 _LOG_EVERY, _LOG_EVERY_IF_WAITED_FOR = 600.0, 5.0  # seconds
+_FEED_KEYS = "source", "timeout", "ca_file", "verify", "proxy", "nvdec", "aspect"  # a change opens a camera again
 
 log = logging.getLogger(__name__)
 
@@ -190,7 +195,7 @@ class Watcher:
     def _new_camera(self, name: str) -> Camera:
         _, served, outputs = self._setup
         config = self._setup.config.cameras[name]
-        feed = open_feed(name, config, served.model.gpu)
+        feed = _open_feed(name, config, served.model.gpu)
         stored = self._store.totals.get(name) if self._store else None
         saved = self._retired.pop(name, None) or stored or {"since": round(time.time(), 3)}
         camera = Camera(name, config, feed, saved, served, outputs)
@@ -200,8 +205,7 @@ class Watcher:
     def _shut_down(self) -> None:
         began = time.monotonic()
         self._dispatcher.stop()
-        while not self._dispatcher.is_idle and time.monotonic() < began + _LAST_FRAMES:
-            time.sleep(_TICK / 5)
+        wait_until(lambda: self._dispatcher.is_idle, began + _LAST_FRAMES)
         self._setup.served.model.scheduler.close()
         for camera in self.cameras.values():
             camera.stop()
@@ -214,8 +218,15 @@ class Watcher:
             log.info("%s", line)
 
 
+def _open_feed(name: str, config: CameraConfig, gpu: int | None) -> Feed:
+    """Make a camera's feed, not yet started. `gpu` is the one that the model runs on."""
+    if config.source.kind == "file":
+        return RecordedFeed(config.source.target)
+    connection = Connection(config.timeout, config.ca_file, config.verify, config.proxy)
+    return LiveFeed(config.source, name, connection, gpu if config.nvdec else None)
+
+
 def _can_carry_on(camera: Camera, new: CameraConfig) -> bool:
     """Tell whether a camera keeps its feed under new settings. A recording starts again for places that are new."""
-    old = camera.config
-    same_places = (old.zones, old.lines, old.anchor) == (new.zones, new.lines, new.anchor)
-    return feed_settings(old) == feed_settings(new) and (camera.feed.is_live or same_places)
+    keys = _FEED_KEYS if camera.feed.is_live else (*_FEED_KEYS, "zones", "lines", "anchor")
+    return all(getattr(camera.config, key) == getattr(new, key) for key in keys)

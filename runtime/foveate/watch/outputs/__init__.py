@@ -1,6 +1,6 @@
 """Where `watch` sends what it finds. Each `Output` has a thread of its own, and nothing here waits but closing.
 
-Pictures, JSON lines and the status file are `QueuedOutput`s, whose items wait in memory. The `Journal` commits each
+Pictures, JSON lines and the status file are `FileOutput`s, whose items wait in memory. The `Journal` commits each
 camera's state and messages to the store, from whose spool a `RemoteOutput` sends to MQTT or the webhook.
 """
 
@@ -9,21 +9,22 @@ import math
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from foveate.files import refuse_replacing_other_kind, require_writable, save
 from foveate.sinks.records import Record, encoded
+from foveate.watch.clock import wait_until
 from foveate.watch.config import Config
 from foveate.watch.output_config import FolderConfig, Remote
-from foveate.watch.outputs.disk import Disks
+from foveate.watch.outputs.disk import Disk
 from foveate.watch.outputs.journal import Journal, Route
 from foveate.watch.outputs.json_lines import Piped, open_lines
 from foveate.watch.outputs.json_output import JsonOutput
 from foveate.watch.outputs.names import CameraSeries
-from foveate.watch.outputs.output import Drops, Output, QueuedOutput, Writer
+from foveate.watch.outputs.output import Drops, FileOutput, Output, Writer
 from foveate.watch.outputs.pictures import Snapshots, Videos, View
 from foveate.watch.outputs.remote import RemoteOutput
 from foveate.watch.outputs.retention import KeepAll, Retention
@@ -56,17 +57,17 @@ class Outputs:
         wanted = config.outputs
         self._needs = _needs(config)
         self._is_finite = is_finite(config)
-        disks = Disks()
+        self._disks: dict[int, Disk] = {}  # by device
         spare = 2 * len(config.cameras)
         self._room = _RECORDS + spare
-        self._lines = wanted.json_lines and open_lines(wanted.json_lines, disks, self._is_finite)
+        self._lines = wanted.json_lines and open_lines(wanted.json_lines, self._disk_of, self._is_finite)
         self._json = self._lines and JsonOutput(self._lines, self._room)
         self._series: list[CameraSeries] = []
-        videos = wanted.video and Videos(self._retention(wanted.video, ".mp4", config, disks))
-        self._video = videos and QueuedOutput[View]("video", videos, _PICTURES + spare)
-        self._jpegs = wanted.snapshots and Snapshots(self._retention(wanted.snapshots, ".jpg", config, disks))
-        self._snapshots = self._jpegs and QueuedOutput[tuple[Path, View]]("snapshots", self._jpegs, _PICTURES + spare)
-        self._status_file = wanted.status and QueuedOutput[bytes]("status", _StatusFile(wanted.status), _RECORDS)
+        videos = wanted.video and Videos(self._retention(wanted.video, ".mp4", config))
+        self._video = videos and FileOutput[View]("video", videos, _PICTURES + spare)
+        self._jpegs = wanted.snapshots and Snapshots(self._retention(wanted.snapshots, ".jpg", config))
+        self._snapshots = self._jpegs and FileOutput[tuple[Path, View]]("snapshots", self._jpegs, _PICTURES + spare)
+        self._status_file = wanted.status and FileOutput[bytes]("status", _StatusFile(wanted.status), _RECORDS)
         self._status_at = -math.inf
         self._status_every = wanted.status_every
 
@@ -95,11 +96,7 @@ class Outputs:
         """Tell whether these outputs can carry on under this config."""
         return self._needs == _needs(config)
 
-    def start(self, store: Store | None, predecessor: "Outputs | None" = None) -> None:
-        """Start every output. From a predecessor, what is not yet saved and the counts of drops carry over."""
-        if predecessor:
-            self._journal = predecessor._journal
-            self._drops = predecessor._drops
+    def start(self, store: Store | None) -> None:
         if store:
             self._attach(store)
         for output in self._all():
@@ -109,13 +106,18 @@ class Outputs:
                 log.warning("The spool holds %d messages for the %s output. %s", unused.waiting, name, unused.error)
 
     def hand_over(self, successor: "Outputs", store: Store | None, deadline: float) -> None:
-        """Close these outputs by that monotonic time, and start others in their place."""
+        """Close these outputs by that monotonic time, and start others in their place.
+
+        What is not yet saved carries over, and so do the counts of drops.
+        """
         self._close_all_but_state(deadline)
         if self._status_file:
             self._status_file.close()
         if self._journal:
             self._journal.flush().wait(_LAST_COMMIT)
-        successor.start(store, self)
+        successor._journal = self._journal
+        successor._drops = self._drops
+        successor.start(store)
 
     def frame(self, camera: str, record: Record) -> None:
         """Pass on a frame's record to the outputs that take frames."""
@@ -194,7 +196,11 @@ class Outputs:
             _wait([self._status_file], time.monotonic() + _LAST_STATUS)
         return not any(output.thread.is_alive() for output in self._all())
 
-    def _retention(self, pictures: FolderConfig, suffix: str, config: Config, disks: Disks) -> KeepAll:
+    def _disk_of(self, folder: Path) -> Disk:
+        """Return a folder's disk, which is the same one for all folders on its file system."""
+        return self._disks.setdefault(folder.stat().st_dev, Disk(folder))
+
+    def _retention(self, pictures: FolderConfig, suffix: str, config: Config) -> KeepAll:
         """Return what looks after the files of a folder of pictures or videos."""
         require_writable(pictures.folder / "picture")
         if config.needs_state:  # no other process can have that folder
@@ -202,7 +208,7 @@ class Outputs:
         else:
             series = CameraSeries(pictures.folder, suffix, config.cameras, pictures.folder, config.outputs.owner)
         self._series.append(series)
-        disk = disks.of(pictures.folder)
+        disk = self._disk_of(pictures.folder)
         return KeepAll(series, disk) if self._is_finite else Retention(series, disk, pictures)
 
     def _attach(self, store: Store) -> None:
@@ -282,8 +288,6 @@ def _message(camera: str, record: Record) -> Message:
     return Message(camera, "event" in record, record["id"], encoded(record))
 
 
-def _wait(outputs: Iterable[Output], deadline: float) -> None:
+def _wait(outputs: Sequence[Output], deadline: float) -> None:
     """Wait until the outputs' threads have ended, or until that monotonic time."""
-    threads = [output.thread for output in outputs]
-    while any(thread.is_alive() for thread in threads) and time.monotonic() < deadline:
-        time.sleep(0.01)
+    wait_until(lambda: not any(output.thread.is_alive() for output in outputs), deadline)

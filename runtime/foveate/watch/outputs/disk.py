@@ -4,7 +4,10 @@ import logging
 import shutil
 import threading
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from foveate.watch.outputs.retention import Retention
 
 NEARLY_FULL = "Its disk is nearly full, and the rest is kept for totals and events."
 
@@ -14,21 +17,11 @@ _LARGEST_RESERVE = 0.25  # of a small disk
 log = logging.getLogger(__name__)
 
 
-class Expendable(Protocol):
-    """Files that can make way."""
-
-    def oldest_expendable(self) -> float | None:
-        """Return the monotonic time of the oldest file that can make way, if there is one."""
-
-    def expend(self) -> None:
-        """Free the room of that file."""
-
-
 class Disk:
     """The file system that holds `folder`. Outputs that share it share one of these, and hold `lock` to delete."""
 
     def __init__(self, folder: Path) -> None:
-        self.users: list[Expendable] = []
+        self.users: list[Retention] = []
         self.lock = threading.RLock()
         self._folder = folder
         self._has_warned = False
@@ -64,13 +57,3 @@ class Disk:
                     self._has_warned = True
                     log.warning("The disk of %s is nearly full, so the oldest pictures and frames go.", self._folder)
                 min(times, key=times.__getitem__).expend()
-
-
-class Disks:
-    """Gives folders on one file system the same `Disk`."""
-
-    def __init__(self) -> None:
-        self._by_device: dict[int, Disk] = {}
-
-    def of(self, folder: Path) -> Disk:
-        return self._by_device.setdefault(folder.stat().st_dev, Disk(folder))

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
@@ -11,7 +11,7 @@ from pathlib import Path
 from foveate.errors import OutputError
 from foveate.files import append_whole, is_stream, require_writable, writing
 from foveate.watch.output_config import JsonConfig
-from foveate.watch.outputs.disk import Disks
+from foveate.watch.outputs.disk import Disk
 from foveate.watch.outputs.names import Series, stamped
 from foveate.watch.outputs.output import Writer
 from foveate.watch.outputs.retention import EVENT_START, EventRetention, KeepAll
@@ -126,7 +126,7 @@ class Rotating(Writer[bytes]):
         return self._file
 
 
-def open_lines(config: JsonConfig, disks: Disks, is_finite: bool) -> Piped | Rotating:
+def open_lines(config: JsonConfig, disk_of: Callable[[Path], Disk], is_finite: bool) -> Piped | Rotating:
     """Return the writer for a config, after checking that it may write there. A finite job keeps one whole file."""
     path = config.path
     if path is None or is_stream(path):
@@ -138,7 +138,7 @@ def open_lines(config: JsonConfig, disks: Disks, is_finite: bool) -> Piped | Rot
         )
     path = path.resolve()
     series = Series(path.parent, path.suffix, [path.stem])
-    disk = disks.of(path.parent)
+    disk = disk_of(path.parent)
     return Rotating(path, KeepAll(series, disk) if is_finite else EventRetention(series, disk, config))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from foveate.watch.outputs.disk import NEARLY_FULL
 from foveate.watch.outputs.journal import Journal
 from foveate.watch.outputs.json_lines import Piped, Rotating
-from foveate.watch.outputs.output import QueuedOutput
+from foveate.watch.outputs.output import FileOutput
 from foveate.watch.state_file import Message
 from foveate.watch.status import EventOutputStatus
 from foveate.watch.store import Store
@@ -25,7 +25,7 @@ class _Line(NamedTuple):
     deadline: float = 0.0  # for that commit
 
 
-class JsonOutput(QueuedOutput[_Line]):
+class JsonOutput(FileOutput[_Line]):
     """An output that writes JSON lines.
 
     An event stays in the spool until it is in the file, so what one run could not write is written by the next.
@@ -75,12 +75,11 @@ class JsonOutput(QueuedOutput[_Line]):
         self.drop(len(lines) - len(fitting), NEARLY_FULL)
 
     def _give_up(self, lines: list[_Line], reason: str) -> None:
-        events = sum(map(self._is_event, lines))
+        """Drop lines. An event is not lost while the spool has it."""
         if self._journal:
-            self._left_in_spool += events
-            self.drop(len(lines) - events, reason)
-        else:
-            self.drop(len(lines), reason, events)
+            self._left_in_spool += sum(map(self._is_event, lines))
+            lines = [line for line in lines if not self._is_event(line)]
+        super()._give_up(lines, reason)
 
     def _write_queue(self) -> None:
         if self._leftovers:

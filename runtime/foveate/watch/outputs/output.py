@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -14,10 +14,7 @@ from foveate.watch.status import OutputStatus
 
 Item = TypeVar("Item")
 
-MOST_EVENTS = 100_000  # that may wait in memory for one output
-TOO_SLOW = "It is too slow."
-CLOSED = "It was closed."
-
+_MOST_EVENTS = 100_000  # that may wait in memory for one output
 _COMPLAIN_EVERY = 60.0  # seconds
 
 log = logging.getLogger(__name__)
@@ -99,22 +96,9 @@ class Output(ABC):
         self._closing.set()
         self.wake()
 
-    def _wake_unless_failing(self) -> None:
-        """Wake the thread for new work. An output that fails is tried only at each tick."""
-        if not self.error:
-            self.wake()
-
     def _sleep(self) -> None:
         self._wake.wait()
         self._wake.clear()
-
-    def _wakeups(self) -> Iterator[None]:
-        """Yield each time that the thread is woken, and a last time once the output is closed."""
-        is_last = False
-        while not is_last:
-            self._sleep()
-            is_last = self._closing.is_set()
-            yield
 
     def _note(self, error: Exception | None) -> None:
         """Keep the outcome of an attempt, and log each change between working and failing."""
@@ -126,31 +110,21 @@ class Output(ABC):
         self.error = problem
 
 
-class Writer(Generic[Item]):
-    """What a `QueuedOutput` writes to. Only that output's thread calls it."""
-
-    @abstractmethod
-    def write(self, items: Sequence[Item]) -> None: ...
-
-    def tidy(self) -> None:
-        """Rotate or delete files, if there are any. It is called at least once a second, unless `write` is busy."""
-
-    def close(self) -> None:
-        """Finish whatever is open."""
-
-
 class QueuedOutput(Output, Generic[Item]):
-    """An output whose items wait in memory for a writer.
+    """An output whose items wait in memory.
 
     Items beyond `room` are dropped, and so are those that fail. Events have far more room, and are tried again.
     """
 
-    def __init__(self, name: str, writer: Writer[Any], room: int) -> None:
+    def __init__(self, name: str, room: int) -> None:
         super().__init__(name)
-        self._writer = writer
         self._room = room
         self._queue: list[Item] = []
         self._in_hand: list[Item] = []  # being written
+
+    @abstractmethod
+    def _write_queue(self) -> None:
+        """Write all that waits, and keep it in `_in_hand` meanwhile."""
 
     @property
     def waiting(self) -> int:
@@ -164,39 +138,80 @@ class QueuedOutput(Output, Generic[Item]):
     def put(self, item: Item) -> bool:
         """Queue an item, and return whether it fitted."""
         with self._lock:
-            fits = has_room(len(self._queue), self._room, self._is_event(item))
+            fits = len(self._queue) < self._room + (_MOST_EVENTS if self._is_event(item) else 0)
             if fits:
                 self._queue.append(item)
-        if not fits:
-            self._give_up([item], self.error or TOO_SLOW)
+            else:
+                self._give_up([item], self.error or "It is too slow.")
         self._wake_unless_failing()
         return fits
 
     def abandon(self) -> None:
         with self._lock:
-            self._give_up(self._in_hand + self._queue, CLOSED)
+            self._give_up(self._in_hand + self._queue, "It was closed.")
             self._in_hand = []
             self._queue = []
+
+    def _wake_unless_failing(self) -> None:
+        """Wake the thread for new work. An output that fails is tried only at each tick."""
+        if not self.error:
+            self.wake()
 
     def _is_event(self, item: Item) -> bool:
         return False
 
+    def _give_up(self, items: list[Item], reason: str) -> None:
+        self.drop(len(items), reason, events=sum(map(self._is_event, items)))
+
+    def _work(self) -> None:
+        """Write each time that the thread is woken, and a last time once the output is closed."""
+        is_last = False
+        while not is_last:
+            self._sleep()
+            is_last = self._closing.is_set()
+            self._write_queue()
+
+    def _put_back(self) -> None:
+        """Return the events of a failed write to the front of the queue, and drop the rest."""
+        with self._lock:
+            events = [item for item in self._in_hand if self._is_event(item)]
+            others = [item for item in self._in_hand if not self._is_event(item)]
+            self._queue = events[:_MOST_EVENTS] + self._queue
+            self._in_hand = []
+            self._give_up(others + events[_MOST_EVENTS:], self.error)
+
+
+class Writer(Generic[Item]):
+    """What a `FileOutput` writes to. Only that output's thread calls it."""
+
+    @abstractmethod
+    def write(self, items: Sequence[Item]) -> None: ...
+
+    def tidy(self) -> None:
+        """Rotate or delete files, if there are any. It is called at least once a second, unless `write` is busy."""
+
+    def close(self) -> None:
+        """Finish whatever is open."""
+
+
+class FileOutput(QueuedOutput[Item]):
+    """An output that gives its items to a writer."""
+
+    def __init__(self, name: str, writer: Writer[Any], room: int) -> None:
+        super().__init__(name, room)
+        self._writer = writer
+
     def _write(self, items: list[Item]) -> None:
         self._writer.write(items)
 
-    def _give_up(self, items: list[Item], reason: str) -> None:
-        self.drop(len(items), reason)
-
     def _work(self) -> None:
-        for _ in self._wakeups():
-            self._write_queue()
+        super()._work()
         try:
             self._writer.close()
         except Exception as error:
             self._note(error)
 
     def _write_queue(self) -> None:
-        """Write all that waits. If that fails, its events go back to the front of the queue."""
         with self._lock:
             self._in_hand = batch = self._queue
             self._queue = []
@@ -206,22 +221,11 @@ class QueuedOutput(Output, Generic[Item]):
         except Exception as error:  # a file that can't be rotated can still be written
             tidy_error = error
             self._note(error)
-        failed = []
         try:
             if batch:
                 self._write(batch)
                 self._note(tidy_error)
+            self._in_hand = []
         except Exception as error:  # of any kind: a dead thread would take the output with it for good
             self._note(error)
-            failed = batch
-        events = [item for item in failed if self._is_event(item)]
-        others = [item for item in failed if not self._is_event(item)]
-        with self._lock:
-            self._queue = events[:MOST_EVENTS] + self._queue
-            self._in_hand = []
-            self._give_up(others + events[MOST_EVENTS:], self.error)
-
-
-def has_room(waiting: int, room: int, is_event: bool) -> bool:
-    """Tell whether one more item may join those that are waiting."""
-    return waiting < (room + MOST_EVENTS if is_event else room)
+            self._put_back()

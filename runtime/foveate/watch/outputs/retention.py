@@ -97,9 +97,11 @@ class Retention(KeepAll):
             self.disk.make_room()
 
     def oldest_expendable(self) -> float | None:
+        """Return the monotonic time of the oldest file that can make way, if there is one."""
         return self._files[0].finished if self._files else None
 
     def expend(self) -> None:
+        """Free the room of the oldest file that can make way."""
         self._delete(self._files.popleft())
 
     def _delete(self, file: _File) -> None:
