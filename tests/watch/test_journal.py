@@ -7,8 +7,10 @@ from contextlib import closing
 import pytest
 
 from foveate import OutputError
+from foveate.watch.outputs.disk import Disk
 from foveate.watch.outputs.journal import Journal
 from foveate.watch.outputs.json_lines import Rotating
+from foveate.watch.state_file import Message
 from foveate.watch.store import Store
 from support.delivering import event, make_outputs, running, send, status_of, tick_until, totals
 from support.servers import PATIENCE, wait_for
@@ -99,3 +101,14 @@ def test_events_that_were_never_saved_fail_even_a_stopped_run(tmp_path, monkeypa
         outputs.count("a", [event(0), event(1)], totals(2))
     assert outputs.status()["state"].lost_events == 2
     assert status_of(outputs).failed_outputs(was_stopped=True) == ["state"]
+
+
+def test_a_commit_that_fails_on_a_full_disk_drops_each_frame_once_and_keeps_the_events(tmp_path, monkeypatch):
+    monkeypatch.setattr(Store, "save", fail)
+    monkeypatch.setattr(Disk, "fits_frames", lambda disk: False)
+    with closing(Store(tmp_path / "state")) as store:
+        journal = Journal(store, room=8)
+        journal.add([Message("a", number < 2, str(number), b"{}") for number in range(5)], ["mqtt"])
+        journal.close()
+        journal.thread.run()
+    assert (journal.drops.count, journal.drops.events, journal.waiting) == (3, 0, 2)

@@ -97,6 +97,7 @@ class Outputs:
         return self._needs == _needs(config)
 
     def start(self, store: Store | None) -> None:
+        """Start every output, and warn of messages that wait for one that has left the config."""
         if store:
             self._attach(store)
         for output in self._all():
