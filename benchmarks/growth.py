@@ -16,7 +16,7 @@ from benchmarks.racing import lanes
 from benchmarks.report import Verdicts, show_table
 from benchmarks.workspace import Workspace
 from foveate.arrays import Image
-from foveate.sinks.labels import LabelStyle, label_lines
+from foveate.results.result import LabelStyle
 from foveate.sources.images import read_image
 
 _MOST = 12  # times; the larger input no longer fits the same level of the CPU's cache
@@ -57,7 +57,7 @@ def _steps(model: foveate.Model, photos: list[Image], scale: int) -> Iterator[tu
         "Drawing": lambda found, image: found.plot(image),
         "Polygons": lambda found, _: found.masks and found.masks.polygons(),
         "JSON with RLE": lambda found, _: json.dumps(found.to_dict()),
-        "Labels": lambda found, image: list(label_lines(found, image.shape[:2], LabelStyle())),
+        "Labels": lambda found, image: found.label_text(image.shape[:2], LabelStyle()),
     }
     for by, found, images in (("pixels", model(larger), larger), ("objects", repeated, photos)):
         for name, make in outputs.items():

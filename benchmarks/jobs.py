@@ -21,7 +21,7 @@ from benchmarks.workspace import Frames, turns_of
 from foveate.arrays import Image
 from foveate.backends.cores import usable_cores
 from foveate.files import save
-from foveate.sinks.labels import LabelStyle, label_lines
+from foveate.results.result import LabelStyle
 from foveate.sources.reading import first_frames
 
 _WARM_UP = 2  # untimed frames at the start of each turn, which refill the CPU's caches and wake the threads
@@ -65,7 +65,7 @@ def output(kind: str, contender: Foveate | Ultralytics, frames: Frames) -> Turn:
 
 
 def _our_labels(found: foveate.Detections, image: Image, path: Path) -> None:
-    save(path, "".join(label_lines(found, image.shape[:2], LabelStyle())).encode(), durable=False)  # as the sink does
+    save(path, found.label_text(image.shape[:2], LabelStyle()).encode(), durable=False)  # as the sink does
 
 
 def _their_rle(result: Any, *_: object) -> object:

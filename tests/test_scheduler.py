@@ -110,6 +110,7 @@ def test_a_lost_device_is_not_tried_again_frame_by_frame():
     outcomes = scheduler.run_each([Frame(name) for name in "abc"], None)
     assert [type(outcome) for outcome in outcomes] == [DeviceError] * 3
     assert len(scheduler.pipeline.batches) == 1
+    scheduler.run_each([], None)  # a later success doesn't hide it
     assert scheduler.health.problem(stall_after=60) is outcomes[0]
 
 
@@ -202,6 +203,18 @@ def test_a_lone_frame_gets_every_core_and_a_crowd_gets_one_each(on_four_cores):
     assert Counter(future.result(PATIENCE) for future in crowd)[1] > 20
     assert submit(scheduler, "a", callers=2).result(PATIENCE) == 4
     assert submit(scheduler, "a", callers=3).result(PATIENCE) == 1
+
+
+def test_a_few_requests_are_decoded_side_by_side_although_each_runs_on_every_core(on_four_cores):
+    scheduler = on_four_cores()
+    both_decoding = threading.Barrier(2, timeout=PATIENCE)
+
+    def decode():
+        both_decoding.wait()
+        return Frame("a")
+
+    futures = [scheduler.submit(decode, None, lambda frame, outcome: outcome) for _ in range(2)]
+    assert [future.result(PATIENCE) for future in futures] == [4, 4]
 
 
 def test_a_worker_may_call_a_model_on_a_long_list(bundled, belt):

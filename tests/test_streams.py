@@ -6,6 +6,7 @@ import pickle
 import threading
 from contextlib import closing
 from itertools import islice
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -122,6 +123,51 @@ def test_a_frame_from_a_stream_is_plain_data(model, video):
     ):
         assert (copy.source, copy.index, copy.size) == (str(video), 3, (216, 384))
         np.testing.assert_array_equal(copy.image, frame.image)
+
+
+def test_frames_that_have_a_rate_but_no_index_are_one_video(model, scenes):
+    def frames(**more):
+        return [foveate.Frame(scene.image, "cam", time=number / 10, **more) for number, scene in enumerate(scenes)]
+
+    assert ids_of(model.track(frames(rate=10))) == ids_of(model.track(frames()))
+
+
+def test_a_file_that_the_caller_rewrites_is_read_before_the_next_is_asked_for(model, tmp_path):
+    def snapshots():
+        for level in range(40):
+            cv2.imwrite(str(tmp_path / "snap.png"), np.full((32, 32, 3), level, np.uint8))
+            yield tmp_path / "snap.png"
+
+    assert [frame.image.max() for frame, _ in model.stream(snapshots(), parallel=True)] == list(range(40))
+
+
+def test_a_long_folder_goes_to_the_workers_however_large_their_batches(model, tmp_path, conversions, monkeypatch):
+    for number in range(40):
+        cv2.imwrite(str(tmp_path / f"{number}.png"), np.zeros((32, 32, 3), np.uint8))
+    monkeypatch.setattr(Scheduler, "batch_size", 32)
+    as_on_a_gpu = foveate.Model(model.spec, Scheduler(model.pipeline, capacity=4), model.target, model.options)
+    assert len(list(as_on_a_gpu.stream(tmp_path))) == 40
+    assert len(set(conversions)) > 1
+
+
+@pytest.mark.parametrize("parallel", [False, True])
+def test_a_failure_closes_the_video(model, video, monkeypatch, parallel):
+    monkeypatch.setattr(type(model.pipeline), "run", lambda *arguments: 1 / 0)
+    with pytest.raises(ZeroDivisionError) as kept_as_a_notebook_would:
+        next(model.stream(video, parallel=parallel))
+    assert video not in [link.resolve() for link in Path("/proc/self/fd").iterdir()]
+    assert kept_as_a_notebook_would.traceback
+
+
+def test_a_frame_that_cannot_be_converted_costs_the_saved_video_only_that_frame(run, video, monkeypatch, tmp_path):
+    def bgr(self, real=VideoImage.bgr):
+        if round(self.planes.time * 10) == 15:
+            raise foveate.InputError(self.source, "it is spoilt.")
+        return real(self)
+
+    monkeypatch.setattr(VideoImage, "bgr", bgr)
+    run("predict", bundled_model(), video, "--imgsz", 160, "--save", "out", status=1)
+    assert len(read_clip(tmp_path / "out" / "belt.mp4")) == 19
 
 
 def test_names_are_the_specs(model):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from foveate.backends import CpuTarget, GpuTarget
 from foveate.backends.choosing import choose_target
@@ -27,7 +27,7 @@ from foveate.load_options import (
 from foveate.masking import is_address, masked, refuse_addresses
 from foveate.model import Model
 from foveate.on_cpu import open_on_cpu
-from foveate.options import Options, Overrides, overrides_in, positive_int
+from foveate.options import Options, overrides_in, positive_int
 from foveate.scheduling import Scheduler
 from foveate.sources.reading import Source
 from foveate.spec import ModelSpec
@@ -101,8 +101,8 @@ def _open_file(path: AnyPath, options: LoadOptions) -> Model:
     return _open_on_cpu(read_plan(path), target, options, tune=True)
 
 
-def from_plan(plan: Plan, target: CpuTarget, imgsz: NetworkSize = None, **options: "Unpack[Overrides]") -> Model:
-    """Open a plan on the CPU, with its graphs as they stand. Nothing is cached."""
+def from_plan(plan: Plan, target: CpuTarget, imgsz: NetworkSize = None, **options: Any) -> Model:
+    """Open a plan on the CPU, with its graphs as they stand and with any of `load`'s options. Nothing is cached."""
     return _open_on_cpu(plan, target, checked_load_options({"imgsz": imgsz, **options}), tune=False)
 
 

@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
-from dataclasses import replace
 from itertools import chain
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, cast, overload
@@ -15,7 +14,7 @@ from foveate.errors import InputError, OptionError
 from foveate.masking import refuse_addresses
 from foveate.options import Options, Overrides, checked_bit_depth, checked_size, positive_int
 from foveate.pipelines import Pipeline
-from foveate.results import Classification, Detections, Result
+from foveate.results import AnyResult, Classification, Detections
 from foveate.scheduling import Scheduler
 from foveate.sources.frame import Frame
 from foveate.sources.images import Picture, read_image, read_pixels
@@ -81,14 +80,16 @@ class Model:
         return self.scheduler.pipeline
 
     @overload
-    def __call__(self, images: Picture, *, bit_depth: int | None = None, **options: "Unpack[Overrides]") -> Result: ...
+    def __call__(
+        self, images: Picture, *, bit_depth: int | None = None, **options: "Unpack[Overrides]"
+    ) -> AnyResult: ...
     @overload
     def __call__(
         self, images: Pictures, *, bit_depth: int | None = None, **options: "Unpack[Overrides]"
-    ) -> list[Result]: ...
+    ) -> list[AnyResult]: ...
     def __call__(
         self, images: Picture | Pictures, *, bit_depth: int | None = None, **options: "Unpack[Overrides]"
-    ) -> Result | list[Result]:
+    ) -> AnyResult | list[AnyResult]:
         """Run the model on a BGR array (on the host or the GPU), a Pillow image, a path or bytes. A list gives a list.
 
         Options such as `conf`, `iou`, `classes` (names or ids) and `max_det` apply to this call only. So does
@@ -97,26 +98,27 @@ class Model:
         settings = self.options.updated(options, self.spec)
         depth = checked_bit_depth(bit_depth) or self.bit_depth
 
-        def run(pipeline: Pipeline, pictures: Pictures) -> list[Result]:
+        def run(pipeline: Pipeline, pictures: Pictures) -> list[AnyResult]:
             results = pipeline.run([read_pixels(picture, depth) for picture in pictures], settings)
-            return [_with_depth(result, depth) for result in results] if depth else results
+            return [result.replace(bit_depth=depth) for result in results] if depth else results
 
         if not isinstance(images, list | tuple):
             return run(self.pipeline, [images])[0]
         # Files are decoded a batch at a time, however long the list.
-        if self.scheduler.pays_for(len(images)):
+        # An array on a GPU is read on the caller's thread, since its library names that thread's CUDA stream.
+        if self.scheduler.pays_for(len(images)) and (self.gpu is None or _names_files(images)):
             return list(chain.from_iterable(self.scheduler.map(run, _split(images, self.scheduler.batch_size))))
         return [result for batch in _split(images, self.pipeline.batch_size) for result in run(self.pipeline, batch)]
 
     def stream(
         self, source: Source | int, **options: "Unpack[StreamOptions]"
-    ) -> Generator[tuple[Frame, Result], None, None]:
+    ) -> Generator[tuple[Frame, AnyResult], None, None]:
         """Yield each frame of a file, folder, pattern, video, iterable or camera with its result, in order.
 
         An unreadable input raises InputError in its turn, unless `on_error` takes it: then the rest carry on.
-        `stride=N` runs every Nth frame of a video, an iterable or a camera. `parallel` decodes and runs several frames
-        at once. It is on for paths, and off for an iterable, which may be live. A frame's `image` is uint8, whatever
-        the `bit_depth`.
+        `stride=N` runs every Nth frame of a video, a camera or an iterable of arrays. It skips no image file.
+        `parallel` decodes and runs several frames at once. It is on for paths, and off for an iterable, which may be
+        live. A frame's `image` is uint8, whatever the `bit_depth`.
 
         A camera (a URL, a USB index or device, or a GStreamer pipeline) gives its newest frame each time, without end,
         and is reconnected when it is lost. One that fails before its first frame is an unreadable input. Its
@@ -179,7 +181,7 @@ class Model:
         verify: bool = True,
         proxy: bool = False,
         **options: "Unpack[Overrides]",
-    ) -> Generator[tuple[Frame, Result], None, None]:
+    ) -> Generator[tuple[Frame, AnyResult], None, None]:
         settings = self.options.updated(options, self.spec)
         depth = checked_bit_depth(bit_depth) or self.bit_depth
         stride = positive_int("stride", stride)
@@ -195,7 +197,7 @@ class Model:
             new_frame = self.pipeline.new_frame if self.pipeline.pins_frames else None
             frames = lazy_frames(files, new_frame, depth, stride)
             on_workers = bool(parallel)
-            if parallel is not False and _names_files(files):
+            if parallel is None and _names_files(files):
                 on_workers, frames = is_long(frames, self.scheduler)
             on_workers &= self.scheduler.pays_for(math.inf)
             yield from run_in_order(self.scheduler, _timed(frames) if tracks else frames, new_stream, on_workers)
@@ -219,10 +221,6 @@ def _split(pictures: Pictures, size: int) -> Iterable[Pictures]:
     return (pictures[start : start + size] for start in range(0, len(pictures), size))
 
 
-def _with_depth(result: Result, depth: int) -> Result:
-    return result.replace(bit_depth=depth) if isinstance(result, Detections) else replace(result, bit_depth=depth)
-
-
 def _names_files(source: Source) -> bool:
     items = source if isinstance(source, list | tuple) else [source]
     return all(isinstance(item, str | os.PathLike | InputError) for item in items)
@@ -241,7 +239,7 @@ def _timed(frames: Frames) -> Frames:
 
 def _reporting(
     results: Results, on_error: Callable[[InputError], None] | None, is_camera: bool
-) -> Generator[tuple[Frame, Result], None, None]:
+) -> Generator[tuple[Frame, AnyResult], None, None]:
     """Pass each error to `on_error`, or else raise it. A camera that has given a frame is waited for instead."""
     was_online = False
     with closing(results):

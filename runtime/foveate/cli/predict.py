@@ -15,10 +15,11 @@ from foveate.loading import load
 from foveate.ops.outlines import Strategy
 from foveate.pipelines.true_shape import in_true_shape
 from foveate.results import Classification
+from foveate.results.result import LabelStyle
 from foveate.sinks import Sink
 from foveate.sinks.annotated import Annotated
 from foveate.sinks.crops import Crops
-from foveate.sinks.labels import Labels, LabelStyle
+from foveate.sinks.labels import Labels
 from foveate.sinks.records import JsonLines
 from foveate.sinks.summary import Summary
 from foveate.sources.archive import find_inputs

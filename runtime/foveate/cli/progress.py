@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
-from functools import partial
 from itertools import chain, groupby, islice
 from typing import Any, cast
 
@@ -16,7 +15,7 @@ from foveate.arrays import size_text
 from foveate.cli.counting import counting
 from foveate.errors import InputError
 from foveate.model import Model
-from foveate.results import Detections, Result
+from foveate.results import AnyResult, Detections
 from foveate.sinks import Sink
 from foveate.sources.frame import Frame
 from foveate.sources.paths import is_video
@@ -64,11 +63,10 @@ def run_files(
             stack.enter_context(closing(sink))
         rest = iter(files)
         first = list(islice(rest, _MOST_FILES_COUNTED))
-        is_all = len(first) < _MOST_FILES_COUNTED
-        total = _total_frames(first, stride) if is_all else None
+        total = _total_frames(first, stride) if len(first) < _MOST_FILES_COUNTED else None
         progress = stack.enter_context(counting("frames"))
-        run = partial(_tracking_videos, model) if track else model.stream
-        results = run(first if is_all else chain(first, rest), on_error=report, stride=stride, parallel=True)
+        parts = chain([first], iter(lambda: list(islice(rest, _MOST_FILES_COUNTED)), []))
+        results = _results(model, parts, track, on_error=report, stride=stride)
         for frame, result in stack.enter_context(closing(results)):
             for step in steps:
                 result = step(frame, cast(Detections, result))
@@ -87,16 +85,17 @@ def run_files(
     return failures
 
 
-def _tracking_videos(
-    model: Model, files: Iterable[str | InputError], **options: Any
-) -> Generator[tuple[Frame, Result], None, None]:
-    """Track the objects in each video. Stills get what they would get without tracking."""
+def _results(
+    model: Model, parts: Iterable[list[str | InputError]], track: bool, **options: Any
+) -> Generator[tuple[Frame, AnyResult], None, None]:
+    """Run lists of files. With `track`, videos are tracked, and stills get what they would get without it."""
     has_warned = False
-    for are_videos, group in groupby(files, lambda file: isinstance(file, InputError) or is_video(file)):
-        if not (are_videos or has_warned):
-            log.warning("Only videos are tracked, so stills get no track ids.")
-            has_warned = True
-        yield from (model.track if are_videos else model.stream)(group, **options)
+    for part in parts:
+        for is_tracked, files in groupby(part, lambda file: track and (isinstance(file, InputError) or is_video(file))):
+            if track and not (is_tracked or has_warned):
+                log.warning("Only videos are tracked, so stills get no track ids.")
+                has_warned = True
+            yield from (model.track if is_tracked else model.stream)(list(files), **options)
 
 
 def _total_frames(inputs: Sequence[str | InputError], stride: int) -> int | None:

@@ -12,7 +12,8 @@ from foveate.errors import OptionError
 from foveate.evaluation.matching import Judged
 from foveate.evaluation.settings import Keywords
 from foveate.files import refuse_replacing, refuse_replacing_other_kind, replacing, require_writable, save, writing
-from foveate.sinks.labels import LabelStyle, label_lines, label_name
+from foveate.results.result import LabelStyle
+from foveate.sinks.labels import label_name
 from foveate.sinks.places import Places
 
 _DATA_SUFFIXES = (".names", ".txt", ".yaml", ".yml")
@@ -50,7 +51,7 @@ def saving(data: DataSet, outputs: Keywords) -> Iterator[Callable[[Judged], None
                 rows = judged.found.to_coco(judged.sample.image_id, data.category_ids)
                 file.write(next(separators) + json.dumps(rows, separators=(",", ":"))[1:-1].encode())
             if places:
-                text = "".join(label_lines(judged.found, judged.size, style))
+                text = judged.found.label_text(judged.size, style)
                 save(places[judged.sample.path], text.encode(), durable=False)
 
         yield keep

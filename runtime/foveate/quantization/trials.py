@@ -47,7 +47,7 @@ class Trials:
         if not self._layers:
             raise ModelError("it has next to no convolutions, and foveate quantises only those.")
         self.layers = [node.output[0].removeprefix(PREFIX) for node in self._layers]
-        self.original = from_plan(self._plan, target, imgsz, bit_depth=bit_depth)  # type: ignore[call-arg]
+        self.original = from_plan(self._plan, target, imgsz, bit_depth=bit_depth)
         self._size = self.original.spec.imgsz
         self._ranges: dict[str, float] = {}
 
@@ -66,7 +66,7 @@ class Trials:
 
     def load(self, file: bytes) -> Model:
         """Load a file as `foveate.load` will, but without filling the cache with tries."""
-        return from_plan(specialise(file), self._target, self._size, bit_depth=self.original.bit_depth)  # type: ignore[call-arg]
+        return from_plan(specialise(file), self._target, self._size, bit_depth=self.original.bit_depth)
 
     def ranked(self, images: Sequence[Image], progress: Progress | None) -> list[str]:
         """Return the layers, from the one that changes the results most when it alone is quantised."""

@@ -18,6 +18,7 @@ class Health:
         self._fatal = fatal
         self._last_error: Exception | None = None
         self._failures = 0  # in a row
+        self._reason_to_restart: Exception | None = None
         self._checked_at = time.monotonic()
         self._watched = 0.0  # the seconds that `problem` has seen pass
         self._started: dict[int, float] = {}  # when each busy thread began its run, on that clock
@@ -41,12 +42,13 @@ class Health:
                 f"Inference has stalled: one run has taken over {stall_after:g} s. Restart this process. "
                 "If the model is really that slow, raise stall_after or --stall-after."
             )
-        return self._last_error if self.is_broken or self._failures >= most_failures else None
+        return self._reason_to_restart or (self._last_error if self._failures >= most_failures else None)
 
     def record(self, error: Exception | None) -> None:
         """Note how a run ended."""
-        if error is None or not self.is_broken:
-            self._last_error = error
+        self._last_error = error
+        if self.is_broken:
+            self._reason_to_restart = error
         self._failures = 0 if error is None else self._failures + 1
 
     @contextmanager

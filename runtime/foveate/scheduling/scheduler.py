@@ -19,8 +19,9 @@ from foveate.pipelines import Pipeline
 from foveate.pipelines.true_shape import run_frames
 from foveate.results import Result
 from foveate.scheduling.health import Health
-from foveate.scheduling.workers import Item, Outcome, in_order, is_worker, new_workers, shared_cores
+from foveate.scheduling.workers import in_order, is_worker, new_workers, shared_cores
 from foveate.sources.frame import Frame
+from foveate.sources.prefetch import Item, Outcome
 
 WORTH_OPENING = 16  # frames; a shorter job is over before the single pipeline has paid for its loading
 
@@ -121,11 +122,9 @@ class Scheduler:
         """
         request = _Request(get_frame, options, finish)
         request.future.add_done_callback(self._withdraw)
-        # More workers than this would only split full batches into small ones.
-        useful = self.capacity if callers is None else min(self.capacity, math.ceil(callers / self.batch_size))
         with self._lock:
             self._waiting.append(request)
-            if self._busy < useful:
+            if self._busy < self._useful_workers(callers):
                 self._workers.submit(self._serve, callers)
                 self._busy += 1
         return request.future
@@ -138,7 +137,7 @@ class Scheduler:
             results = run_frames(pipeline or self.pipeline, frames, options)
         except Exception as error:
             self.health.record(error)
-            if len(frames) == 1 or self.health.is_broken:
+            if len(frames) == 1 or isinstance(error, self._fatal):
                 return [error] * len(frames)
             return [self.run_each([frame], options, pipeline)[0] for frame in frames]
         self.health.record(None)
@@ -155,6 +154,14 @@ class Scheduler:
     def _is_crowd(self, frames: int) -> bool:
         """Tell whether so many frames at once get through faster on one core each than in turn on all the cores."""
         return frames > max(self.capacity // 2, 1)
+
+    def _useful_workers(self, callers: int | None) -> int:
+        """Return how many workers so many callers keep busy. Any more would split batches, or hold ageing frames."""
+        if callers is None:
+            return self.capacity
+        if self._cores and not self._is_crowd(callers):
+            return 1
+        return min(self.capacity, math.ceil(callers / self.batch_size))
 
     def _pipeline(self, side_by_side: bool) -> Pipeline:
         if not (side_by_side and self._open_single):
@@ -184,19 +191,19 @@ class Scheduler:
                 if not self._waiting:
                     self._busy -= 1
                     return
-                in_work = callers or shared_cores.borrowers + len(self._waiting)
-            with self._turn(self._single is not None and self._is_crowd(in_work)) as pipeline, self.health.timing():
-                self._run_batch(pipeline, self._take_batch())
+                batch = self._take_batch()
+            with self.health.timing():
+                self._run_batch([it for it in batch if it.future.set_running_or_notify_cancel()], callers)
 
     def _take_batch(self) -> list[_Request]:
         """Take the oldest request, and as many others with the same options as fit in its batch."""
-        with self._lock:
-            alike = (request for request in self._waiting if request.options == self._waiting[0].options)
-            batch = list(islice(alike, self.batch_size))
-            self._waiting = [request for request in self._waiting if request not in batch]
-        return [request for request in batch if request.future.set_running_or_notify_cancel()]
+        alike = (request for request in self._waiting if request.options == self._waiting[0].options)
+        batch = list(islice(alike, self.batch_size))
+        self._waiting = [request for request in self._waiting if request not in batch]
+        return batch
 
-    def _run_batch(self, pipeline: Pipeline, batch: list[_Request]) -> None:
+    def _run_batch(self, batch: list[_Request], callers: int | None) -> None:
+        """Fetch, run and finish some requests. Only the run holds cores, so that other workers decode meanwhile."""
         frames: dict[_Request, Frame] = {}
         for request in batch:
             with _failing(request.future):
@@ -204,7 +211,11 @@ class Scheduler:
                     frames[request] = frame
                 else:
                     request.future.set_result(None)
-        outcomes = self.run_each(list(frames.values()), batch[0].options, pipeline) if frames else []
+        if not frames:
+            return
+        in_work = callers or max(self._busy, shared_cores.borrowers + 1) + len(self._waiting)
+        with self._turn(self._single is not None and self._is_crowd(in_work)) as pipeline:
+            outcomes = self.run_each(list(frames.values()), batch[0].options, pipeline)
         for (request, frame), outcome in zip(frames.items(), outcomes, strict=True):
             with _failing(request.future):
                 request.future.set_result(request.finish(frame, outcome))

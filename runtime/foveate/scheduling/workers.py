@@ -6,12 +6,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from typing import TypeVar
 
-from foveate.sources.prefetch import prefetch
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+from foveate.sources.prefetch import Item, Outcome, prefetch
 
 _this_thread = threading.local()
 
@@ -33,9 +29,8 @@ def in_order(count: int, work: Callable[[Item], Outcome], items: Iterable[Item])
     thread of their own, so that an outcome never waits for a later item to arrive.
     """
     workers = new_workers(count)
-    started = (workers.submit(work, item) for item in items)
     try:
-        with closing(prefetch(started, 2 * count)) as futures:
+        with closing(prefetch(lambda item: workers.submit(work, item), items, depth=count + 1)) as futures:
             for future in futures:
                 yield future.result()
     finally:

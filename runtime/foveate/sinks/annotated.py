@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import cv2
 
 from foveate.arrays import Image
-from foveate.errors import InputError, OutputError
+from foveate.errors import OutputError
 from foveate.files import save
 from foveate.results import Result
+from foveate.sinks import Sink
 from foveate.sources.frame import Frame
 from foveate.sources.paths import is_video
 
@@ -34,7 +35,7 @@ def save_picture(path: Path, image: Image) -> None:
     save(path, data.tobytes(), durable=False)
 
 
-class Annotated:
+class Annotated(Sink):
     """Draws each result, and saves it at its source's place."""
 
     def __init__(self, place_of: Callable[[str], Path]) -> None:
@@ -58,9 +59,6 @@ class Annotated:
 
             self._video = VideoWriter(path, fps=frame.rate, pixel_aspect=frame.pixel_aspect)
         self._video.write(image, frame.time)
-
-    def unreadable(self, error: InputError) -> None:
-        self.close()
 
     def close(self) -> None:
         video = self._video

@@ -10,7 +10,7 @@ from foveate.files import save
 from foveate.ops.outlines import Strategy
 from foveate.options import checked_size
 from foveate.results import Detections, Result
-from foveate.results.result import LabelStyle as LabelStyle
+from foveate.results.result import LabelStyle
 from foveate.sinks import Sink
 from foveate.sinks.places import Places
 from foveate.sources.frame import Frame
@@ -27,11 +27,6 @@ def label_name(name: Path) -> Path:
 def label_path(places: Places, frame: Frame) -> Path:
     """Return where a frame's label file goes."""
     return places[frame.source] if frame.rate is None else places[frame.source] / f"{frame.index:06}.txt"
-
-
-def label_lines(found: Detections, size: Size, style: LabelStyle) -> list[str]:
-    """Return the lines of a label file."""
-    return found.label_text(size, style).splitlines(keepends=True)
 
 
 def save_labels(

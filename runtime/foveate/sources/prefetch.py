@@ -2,12 +2,12 @@
 
 import queue
 import threading
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
 Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 _PATIENCE = 2.0  # seconds to wait for the reader to stop; a caller's own iterable may block for ever
 
@@ -17,21 +17,26 @@ class _End:
     error: BaseException | None = None
 
 
-def prefetch(items: Generator[Item, None, None], depth: int) -> Generator[Item, None, None]:
-    """Yield the same items and raise the same error, with at most `depth` waiting. Closing this closes `items`."""
-    waiting: queue.Queue[Item | _End] = queue.Queue(depth)
+def prefetch(prepare: Callable[[Item], Outcome], items: Iterable[Item], depth: int) -> Generator[Outcome, None, None]:
+    """Yield `prepare(item)` for each item, with at most `depth` waiting, and raise any error in its turn.
+
+    If `items` is a generator, closing this closes that too.
+    """
+    waiting: queue.Queue[Outcome | _End] = queue.Queue(depth)
     stopped = threading.Event()
 
     def read() -> None:
         end = _End()
         try:
-            with closing(items):
-                for item in items:
-                    waiting.put(item)
-                    if stopped.is_set():
-                        return
+            for item in items:
+                waiting.put(prepare(item))
+                if stopped.is_set():
+                    return
         except BaseException as error:
             end = _End(error)
+        finally:
+            if isinstance(items, Generator):
+                items.close()
         waiting.put(end)
 
     reader = threading.Thread(target=read, name="foveate-reader", daemon=True)

@@ -1,7 +1,7 @@
 """Frames from any kind of source, in order."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import Any, TypeAlias
@@ -30,7 +30,9 @@ def lazy_frames(
     for index, item in enumerate(items):
         if isinstance(item, str | os.PathLike):
             for found in find_files(os.fspath(item)):
-                yield from _file_frames(found, new_frame, bit_depth, stride)
+                frames = _file_frames(found, new_frame, bit_depth, stride)
+                # A caller's generator may rewrite or delete an image file as soon as it is asked for the next.
+                yield from frames if isinstance(items, Sequence) or is_video(os.fspath(item)) else map(decoded, frames)
         elif isinstance(item, InputError):
             yield item
         elif index % stride == 0:

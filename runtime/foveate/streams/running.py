@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple, TypeAlias
 
@@ -39,7 +40,7 @@ def is_long(frames: Frames, scheduler: Scheduler) -> tuple[bool, Frames]:
         with closing(frames):
             yield from chain(first, frames)
 
-    return has_video or scheduler.pays_for(len(first)), again()
+    return has_video or len(first) == WORTH_OPENING or scheduler.pays_for(len(first)), again()
 
 
 def run_in_order(scheduler: Scheduler, frames: Frames, new_stream: Callable[[], Stream], on_workers: bool) -> Results:
@@ -82,7 +83,7 @@ def _batches(frames: Frames, new_stream: Callable[[], Stream], size: int) -> Ite
         for item in frames:
             if isinstance(item, Frame):
                 is_video = item.rate is not None
-                if is_video != was_video or (is_video and item.index == 0):
+                if is_video != was_video or (is_video and item.index == item.time == 0):
                     if batch.items:
                         yield batch
                     batch = _Batch(new_stream(), [])
@@ -108,6 +109,6 @@ def _run(pipeline: Pipeline, batch: _Batch, staged: list[Pixels]) -> tuple[_Batc
 
 
 def _run_here(pipeline: Pipeline, batches: Iterable[_Batch]) -> Generator[tuple[_Batch, Iterator[Result]], None, None]:
-    with closing(prefetch((_stage(pipeline, batch) for batch in batches), depth=2)) as ready:
+    with closing(prefetch(partial(_stage, pipeline), batches, depth=2)) as ready:
         for batch, staged in ready:
             yield _run(pipeline, batch, staged)
