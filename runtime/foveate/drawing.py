@@ -1,6 +1,7 @@
 """Drawing boxes, masks, paths and captions. All the work is local to each object."""
 
 import colorsys
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
@@ -8,7 +9,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from foveate.arrays import Floats, Image, Ints
+from foveate.arrays import Array, Floats, Image, Ints
 from foveate.ops.masks import Masks
 
 Colour = tuple[int, int, int]  # BGR
@@ -41,6 +42,12 @@ def _text_width(text: str, scale: float, weight: int) -> int:
     return width
 
 
+@lru_cache(maxsize=1024)
+def _tint(colour: Colour) -> Array:
+    """Return the matrix with which `cv2.transform` blends a colour into pixels."""
+    return np.column_stack([np.eye(3) * (1 - _MASK_OPACITY), np.multiply(colour, _MASK_OPACITY)])
+
+
 class Canvas:
     """A picture, or by default a copy of it, with lines and text sized to suit it.
 
@@ -55,17 +62,16 @@ class Canvas:
         self._font_weight = max(round(self._font_scale * 1.4), 1)
         self._pad = round(9 * self._font_scale)
         self._tag_height = round(22 * self._font_scale) + 2 * self._pad
-        # For each row, a bit for each column: it is set where a tag whose top is in that row would cover a caption.
-        self._taken = [0] * image.shape[0]
+        # The left, right and top of each caption so far, under each band of rows from which a tag could reach it.
+        self._captions = defaultdict[int, list[tuple[int, int, int]]](list)
 
     def masks(self, masks: Masks, colours: Sequence[Colour]) -> None:
         """Tint each mask, and draw its outline."""
         for (bitmap, left, top), colour in reversed(list(zip(masks.placed(), colours, strict=True))):
             if bitmap.size:
                 region = self.image[top : top + bitmap.shape[0], left : left + bitmap.shape[1]]
-                tint = np.column_stack([np.eye(3) * (1 - _MASK_OPACITY), np.multiply(colour, _MASK_OPACITY)])
                 stencil = bitmap.view(np.uint8)
-                cv2.copyTo(cv2.transform(region, tint), stencil, region)
+                cv2.copyTo(cv2.transform(region, _tint(colour)), stencil, region)
                 outlines, _ = cv2.findContours(stencil, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
                 cv2.drawContours(region, outlines, -1, colour, max(self._line // 2, 1), cv2.LINE_AA)
 
@@ -111,11 +117,15 @@ class Canvas:
         """Find a free place for a box's tag, mark it as taken, and return its left and top."""
         x1, y1, x2, y2 = box
         lefts = self._kept_inside(x1 - self._line // 2, width), self._kept_inside(x2 + self._line // 2 - width, width)
+        height = self._tag_height
         for top, left in product(self._tops_round(y1, y2), lefts):
-            columns = ((2 << width) - 1) << left
-            if not self._taken[top] & columns:
-                rows = slice(max(top - self._tag_height, 0), top + self._tag_height + 1)
-                self._taken[rows] = [taken | columns for taken in self._taken[rows]]
+            band = top // height
+            for other_left, other_right, other_top in self._captions[band]:
+                if other_left - width <= left <= other_right and abs(top - other_top) <= height:
+                    break
+            else:
+                for near in (band - 1, band, band + 1):
+                    self._captions[near].append((left, left + width, top))
                 return left, top
         return None
 
