@@ -22,7 +22,7 @@ def test_a_segmenter_without_its_kernels_gives_the_same(load_on_gpu, on_cpu, bel
 
 
 def test_a_new_task_for_whole_pictures_builds_passes_its_check_and_runs(load_on_gpu, monkeypatch, tmp_path):
-    toy_tasks.register(monkeypatch)
+    toy_tasks.register(monkeypatch.setitem)
     model = load_on_gpu(toy_tasks.save_shade_model(tmp_path / "shade.onnx"))
     images, expected = zip(*map(toy_tasks.shade_case, range(3)), strict=True)
     assert model.gpu == 0
@@ -33,7 +33,7 @@ def test_a_new_task_for_objects_gives_what_it_gives_on_the_cpu(load_on_gpu, untr
     from support.oracles import stock_export
     from support.untrained import PICTURES
 
-    toy_tasks.register(monkeypatch)
+    toy_tasks.register(monkeypatch.setitem)
     path = stock_export(untrained("yolov8n-pose"), tmp_path, imgsz=160)
     found = load_on_gpu(path)(PICTURES[0], max_det=5)
     expected = foveate.load(path, device="cpu")(PICTURES[0], max_det=5)
