@@ -216,7 +216,7 @@ class Options:
             if value is None:
                 continue
             if not spec.finds_objects:
-                noun = cast(Any, TASK_RULES[spec.task]).noun
+                noun = TASK_RULES[spec.task].noun
                 raise OptionError(f"{name} applies to detectors, and this model is a {noun}. Leave it out.")
             _, option = OVERRIDES[name]
             changes[name] = option.checked(name, value, spec.names)

@@ -33,6 +33,7 @@ Channels = Literal["rgb", "bgr", "grey"]  # grey is one plane, to which a pictur
 class TaskRules:
     """The part of a task that the layers below `foveate.tasks` need."""
 
+    noun: str  # what a message calls such a model
     layouts: tuple[str, ...]  # the forms that its outputs can have
     resizes: tuple[Resize, ...]  # the ways that its pictures can be fitted; the usual one comes first
     finds_objects: bool = False

@@ -8,8 +8,7 @@ from foveate.heads import Outputs
 from foveate.options import Options
 from foveate.results import Result
 from foveate.sources.images import Pixels
-from foveate.tasks.task import Lap as Lap
-from foveate.tasks.task import no_lap as no_lap
+from foveate.tasks.task import Lap, no_lap
 
 
 class Pipeline(Protocol):

@@ -15,11 +15,12 @@ from foveate.heads.maps import PROTOTYPES
 from foveate.ops.fitting import PAD_GREY, Fit
 from foveate.ops.preparing import fit_for, prepare
 from foveate.options import Options
-from foveate.pipelines import Lap, batches, no_lap, size_of
+from foveate.pipelines import batches, size_of
 from foveate.pipelines.lazy import LazyMap
 from foveate.results import Result
 from foveate.sources.images import Pixels, as_bgr
 from foveate.tasks import task_of
+from foveate.tasks.task import Lap, no_lap
 
 
 class HostPipeline:

@@ -12,11 +12,12 @@ from foveate.heads import Outputs
 from foveate.ops.seams import Seams, union
 from foveate.ops.tiles import Tiling, Window, tile_size, tiling
 from foveate.options import Options
-from foveate.pipelines import Lap, Pipeline, no_lap, size_of
+from foveate.pipelines import Pipeline, size_of
 from foveate.results import Detections, Result
 from foveate.results.detections import columns_of
 from foveate.sources.device_images import DeviceImage
 from foveate.sources.images import Pixels
+from foveate.tasks.task import Lap, no_lap
 
 
 class TiledPipeline:

@@ -40,7 +40,6 @@ class Task(TaskRules, ABC, Generic[Reading]):
     """All that is particular to one kind of model. A task must define `fits`, `read` and `finish`."""
 
     name: str
-    noun: str  # what a message calls such a model
     result: type[Result]  # the class of what `finish` returns
     default_size: Size  # for a stock file that states none
     outputs: Mapping[str, int]  # our name for each of the graph's outputs, and its number of axes; fewest first

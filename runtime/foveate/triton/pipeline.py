@@ -11,11 +11,11 @@ from foveate.errors import OptionError
 from foveate.heads import Outputs
 from foveate.ops.fitting import PAD_GREY
 from foveate.options import Options
-from foveate.pipelines import Lap, no_lap
 from foveate.results import Result
 from foveate.scheduling import Scheduler
 from foveate.scheduling.workers import in_order
 from foveate.sources.images import Pixels, as_bgr
+from foveate.tasks.task import Lap, no_lap
 from foveate.triton.client import Client, ModelChanged
 
 

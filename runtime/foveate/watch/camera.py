@@ -40,12 +40,12 @@ log = logging.getLogger(__name__)
 
 
 class Camera:
-    """One worker at a time brings it frames, in order. The main thread looks after it in between."""
+    """One camera's stream, counts and outputs. One worker at a time runs its frames, and the main thread tends it."""
 
     def __init__(
         self, name: str, config: CameraConfig, feed: Feed, saved: dict[str, Any], served: Served, outputs: Outputs
     ) -> None:
-        """`saved` is what the state folder or `stop` gave for a camera of this name."""
+        """Make a camera. `saved` is what the state folder or `stop` gave for a camera of this name."""
         self.name = name
         self.feed = feed
         self.recent_events = deque[Record](maxlen=_EVENTS_KEPT)
@@ -57,7 +57,9 @@ class Camera:
         self._told_online: bool | None = None
         self._finished = deque[float]()  # when each recent result was
         self._delay: float | None = None
-        self._processed = self._reused = self._failed = 0
+        self._processed = 0
+        self._reused = 0
+        self._failed = 0
         self._in_work: Shot | None = None
         self._looked_at = -math.inf
         self._shown: View | None = None
@@ -140,7 +142,8 @@ class Camera:
 
     def notice_state(self) -> None:
         """Tell the outputs if the camera has come or gone."""
-        state, error = self.feed.state, self.feed.error
+        state = self.feed.state
+        error = self.feed.error
         if self.feed.is_live and state != "connecting" and self._told_online != (state == "online"):
             self._told_online = state == "online"
             event = {"event": state} if self._told_online else {"event": state, "error": error}
@@ -155,7 +158,7 @@ class Camera:
                 self._save([self._stamped(self._counting.reset_totals(now), now)])
 
     def look(self) -> View | None:
-        """The latest frame. Frames are kept only while someone keeps asking, so the first answer is None."""
+        """Return the latest frame. Frames are kept only while someone keeps asking, so the first answer is None."""
         self._looked_at = time.monotonic()
         return self._shown
 

@@ -112,7 +112,7 @@ class Watcher:
             self._dispatcher.tick()
 
     def _is_waited_for(self) -> bool:
-        """Whether someone is likely to be looking at the log: nothing else is written, or it will end by itself."""
+        """Tell whether someone is likely to be reading the log: nothing else is written, or the run will end."""
         return self._setup.outputs.are_none or not any(camera.feed.is_live for camera in self.cameras.values())
 
     def _follow_cameras(self) -> bool:
@@ -139,7 +139,8 @@ class Watcher:
     def _advance_reload(self) -> None:
         """Take a reload one step on. The new setup is made on a thread of its own, while the old one carries on."""
         if self._next is None:
-            if [self._reloads.get() for _ in range(self._reloads.qsize())]:  # one serves for all that are waiting
+            requests = [self._reloads.get() for _ in range(self._reloads.qsize())]
+            if requests:  # one reload serves them all
                 self._next = Future()
                 threading.Thread(target=self._load, args=[self._next], name="foveate-loader", daemon=True).start()
         elif self._next.done() and (error := self._next.exception()):

@@ -14,7 +14,7 @@ from foveate.heads.maps import PROTOTYPES
 from foveate.ops.fitting import PAD_GREY, Fit
 from foveate.ops.preparing import fit_for, input_range
 from foveate.options import Options, lowest_conf, thresholds
-from foveate.pipelines import Lap, batches, no_lap, size_of
+from foveate.pipelines import batches, size_of
 from foveate.pipelines.cuda.describing import DeviceOutput, describe_heads, describe_picture
 from foveate.pipelines.cuda.launcher import Launcher
 from foveate.pipelines.cuda.steps import STEPS
@@ -25,7 +25,7 @@ from foveate.sources.device_images import DeviceImage
 from foveate.sources.images import Pixels
 from foveate.spec import HeadLayout, ModelSpec
 from foveate.tasks import task_of
-from foveate.tasks.task import NotFinite
+from foveate.tasks.task import Lap, NotFinite, no_lap
 
 MAX_MASK_BYTES = 256 << 20  # for one picture; beyond this its masks are drawn in numpy
 _WARM_MASK_FRAMES = 4  # a warm-up makes room for boxes that cover the frame this many times
