@@ -1,6 +1,7 @@
 """python -m benchmarks.soak: `foveate watch` with every output, while its cameras, its broker and it keep failing."""
 
 import json
+import re
 import tempfile
 import time
 from contextlib import ExitStack
@@ -37,7 +38,7 @@ def main(minutes: float, reconnects: int) -> None:
         for number in range(reconnects):
             soak.disturb(number, may_kill=number < reconnects // _PARTS)
             time.sleep(max(soak.began + (number + 1) * 60 * minutes / reconnects - time.time(), 0))
-            samples.append(resources(soak.watch.process.pid))
+            samples.append(_sample(soak.watch.process.pid))
         soak.kill()
         soak.stop()
         click.echo(f"{reconnects} reconnects, {soak.reloads} reloads and {soak.kills} times kill -9.")
@@ -136,6 +137,13 @@ class Soak:
         self.posted.append(json.loads(request.rfile.read(int(request.headers["Content-Length"]))))
         request.send_response(204)
         request.end_headers()
+
+
+def _sample(pid: int) -> tuple[float, int, int]:
+    """Return the megabytes, threads and open files. Libraries' pages are left out: the system drops those at will."""
+    _, threads, files = resources(pid)
+    [kilobytes] = re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kilobytes) / 1000, threads, files
 
 
 def _judge_resources(samples: list[Any], verdicts: Verdicts) -> None:

@@ -12,7 +12,7 @@ from foveate.cli.network import access_options, serve_extra, take_access
 from foveate.cli.shared import model_options, shard_option
 from foveate.errors import FoveateError, OptionError
 from foveate.files import require_writable
-from foveate.watch.process import handling, leaving_threads_behind, logging_aside, stopping_on_signals
+from foveate.watch.process import handling, leaving_threads_behind, limit_heaps, logging_aside, stopping_on_signals
 
 if TYPE_CHECKING:
     from foveate.serve.live import LiveView
@@ -92,6 +92,7 @@ def watch(
     if check:
         _check(read())
         return
+    limit_heaps()
     reloads = SimpleQueue[None]()  # unlike an Event, it is safe in a signal handler
     # SIGHUP is handled already, or one that came while an engine builds would end us.
     with handling(SIGHUP=lambda: reloads.put(None)), view.listening() if view else nullcontext():

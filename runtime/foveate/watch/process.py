@@ -13,9 +13,11 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from foveate.backends.cores import usable_cores
 from foveate.errors import FoveateError
 from foveate.watch.clock import wait_until
 
+_M_ARENA_MAX = -8  # from malloc.h
 _LAST_RESORT = 4.8  # seconds after a signal to stop
 _STRAGGLERS = 0.3  # seconds to wait for threads, once all that matters is written
 _MOST_LOG_LINES = 1000  # waiting
@@ -116,6 +118,16 @@ def leaving_threads_behind() -> Iterator[None]:
         os._exit(1)
     if not wait_until(have_finished, time.monotonic() + _STRAGGLERS):
         os._exit(0)
+
+
+def limit_heaps() -> None:
+    """Let glibc make one heap for each core, and not eight. Call it before any thread starts.
+
+    Each reconnect and reload brings new threads, which spread over every heap. A heap keeps up to 64 MB of freed memory
+    at its end, where `release_memory` can't reach it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, usable_cores())
 
 
 def release_memory() -> None:
