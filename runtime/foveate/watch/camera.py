@@ -248,4 +248,6 @@ class Camera:
 
 
 def _annotated(image: Image, result: Result, counter: Counter, texts: dict[str, str]) -> Image:
-    return result.plot(counter.draw(image.copy(), texts))  # places first, or their lines would strike through captions
+    if counter.places:  # they go first, or their lines would strike through captions
+        image = counter.draw(image.copy(), texts)
+    return result.plot(image)

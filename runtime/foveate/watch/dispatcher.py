@@ -20,7 +20,7 @@ class Dispatcher:
     def __init__(self, scheduler: Scheduler, cameras: Collection[Camera], stall_after: float) -> None:
         self.failure: BaseException | None = None  # one that only a restart can mend
         self._scheduler = scheduler
-        self._cameras = list(cameras)
+        self._cameras = dict.fromkeys(cameras)  # an ordered set
         self._stall_after = stall_after
         self._lock = threading.Lock()
         self._requests: dict[Camera, Future[None]] = {}
